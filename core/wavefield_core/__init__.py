@@ -1,0 +1,1 @@
+"""Numerics: arrays in, arrays out, with no I/O, web or SQL."""

@@ -1,0 +1,1 @@
+"""Estimators of a regression function, and what they have in common."""

@@ -1,0 +1,101 @@
+"""What an estimator is given: a sample to learn from, and rows to predict.
+
+Arrays are C-contiguous, writable and free of infinities. An estimator never modifies them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from wavefield_core.arrays import Flags, Floats, Indices
+from wavefield_core.graphs.graph import Graph
+
+MISSING = -1
+UNSEEN = -2
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """One number a row; NaN is a missing value."""
+
+    name: str
+    values: Floats
+
+    @property
+    def present(self) -> Flags:
+        return ~np.isnan(self.values)
+
+    def take(self, rows: Indices) -> "Numbers":
+        return Numbers(self.name, self.values[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """One label a row, as a position in `levels`, or MISSING, or (in a query) UNSEEN."""
+
+    name: str
+    values: Indices
+    levels: tuple[str, ...]
+
+    @property
+    def present(self) -> Flags:
+        return np.not_equal(self.values, MISSING)
+
+    def take(self, rows: Indices) -> "Categories":
+        return Categories(self.name, self.values[rows], self.levels)
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """One curve a row: (n_rows, n_points) values on an increasing grid; NaN is a missing point."""
+
+    name: str
+    values: Floats
+    grid: Floats
+
+    @property
+    def present(self) -> Flags:
+        return np.asarray(~np.isnan(self.values).all(axis=1))
+
+    def take(self, rows: Indices) -> "Curves":
+        return Curves(self.name, self.values[rows], self.grid)
+
+
+Variable = Numbers | Categories | Curves
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows of a fit. A row with no response is not learned from, and stays in the graph.
+
+    Row i is node i of `graph`. `weights` are positive precisions of the rows. `serial` says
+    whether the rows are in time order; None leaves that to the estimator.
+    """
+
+    covariates: tuple[Variable, ...]
+    response: Numbers | Curves
+    graph: Graph | None = None
+    weights: Floats | None = None
+    serial: bool | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.response.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """Rows to predict, with the covariates of the fit in the same order.
+
+    `nodes` gives each row's node in the fit's graph, or -1. `neighbours` is an
+    (n_rows, n_nodes) 0/1 matrix of the nodes that each new node touches.
+    """
+
+    covariates: tuple[Variable, ...]
+    nodes: Indices | None = None
+    neighbours: sparse.csr_array | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.covariates[0].values)

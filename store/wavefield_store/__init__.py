@@ -1,0 +1,1 @@
+"""Records, files, the model format and the request specs."""

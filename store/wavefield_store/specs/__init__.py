@@ -1,0 +1,1 @@
+"""What callers may ask for: the validated bodies of requests."""

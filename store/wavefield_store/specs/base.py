@@ -1,0 +1,31 @@
+"""What all request bodies, and all estimators' options, have in common."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from wavefield_core.regression.data import Sample
+from wavefield_core.regression.fitted import Fit, FitContext, Fitted
+
+
+class Spec(BaseModel):
+    """A part of a request. A field's docstring is its description in the OpenAPI document."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class EstimatorSpec(Spec):
+    """The options of one estimator, told apart by a literal `type` field."""
+
+    fitted_type: ClassVar[type[Fitted]]
+
+    @abstractmethod
+    def check(self, sample: Sample, context: FitContext) -> None:
+        """Raise InvalidInput for what can be refused at a glance, before a job is queued."""
+
+    @abstractmethod
+    def fit(self, sample: Sample, context: FitContext) -> Fit:
+        """Fit the estimator to a sample that passed `check`."""

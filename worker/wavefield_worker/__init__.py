@@ -1,0 +1,1 @@
+"""Runs jobs: from the store, through the numerics, back to the store."""
