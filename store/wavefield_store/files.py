@@ -1,0 +1,169 @@
+"""Where payloads are kept: a folder, or an S3 bucket. A file never changes once written."""
+
+import errno
+import logging
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from wavefield_store.errors import StorageFull, Unavailable
+from wavefield_store.settings import Settings
+
+log = logging.getLogger(__name__)
+
+Payload: TypeAlias = "bytes | bytearray | memoryview | pa.Buffer"
+
+UNREACHABLE = "The file store cannot be reached. Retry in a few seconds."
+
+
+@dataclass(frozen=True)
+class FileEntry:
+    name: str
+    size: int
+    modified_at: float
+
+
+class Files(ABC):
+    @abstractmethod
+    def write(self, name: str, payload: Payload) -> None:
+        """Return once the file would survive a loss of power."""
+
+    @abstractmethod
+    def read(self, name: str) -> pa.Buffer:
+        """Raise FileNotFoundError if there is no such file."""
+
+    @abstractmethod
+    def delete(self, name: str) -> None:
+        """Do nothing if there is no such file."""
+
+    @abstractmethod
+    def entries(self) -> list[FileEntry]: ...
+
+
+def open_files(settings: Settings, subfolder: str) -> Files:
+    if settings.uses_s3:
+        return Bucket(settings, subfolder)
+    root = (settings.storage_url or "").removeprefix("file://") or settings.data_dir / "files"
+    return Folder(Path(root).absolute() / subfolder)
+
+
+class Folder(Files):
+    """No file is read before its row is committed, so a half-written one is only an orphan."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        if not path.exists():
+            path.mkdir(mode=0o770, parents=True, exist_ok=True)
+            _sync_folder(path.parent)
+
+    def write(self, name: str, payload: Payload) -> None:
+        with self._plain_errors():
+            try:
+                with (self._path / name).open("xb") as file:
+                    file.write(payload)
+                    file.flush()
+                    os.fsync(file.fileno())
+                _sync_folder(self._path)
+            except OSError:
+                self.delete(name)
+                raise
+
+    def read(self, name: str) -> pa.Buffer:
+        with self._plain_errors(FileNotFoundError), pa.memory_map(str(self._path / name)) as file:
+            return file.read_buffer()
+
+    def delete(self, name: str) -> None:
+        with self._plain_errors():
+            (self._path / name).unlink(missing_ok=True)
+
+    def entries(self) -> list[FileEntry]:
+        found = []
+        with self._plain_errors():
+            for path in self._path.iterdir():
+                with suppress(FileNotFoundError):
+                    status = path.stat()
+                    found.append(FileEntry(path.name, status.st_size, status.st_mtime))
+        return found
+
+    @contextmanager
+    def _plain_errors(self, *expected: type[OSError]) -> Iterator[None]:
+        try:
+            yield
+        except expected:
+            raise
+        except OSError as error:
+            log.warning("file store unavailable", extra={"cause": str(error)})
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise StorageFull(
+                    "The file store is full. Delete tables, graphs or models, or add space."
+                ) from error
+            raise Unavailable(UNREACHABLE) from error
+
+
+def _sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class Bucket(Files):
+    def __init__(self, settings: Settings, subfolder: str) -> None:
+        from obstore.exceptions import BaseError
+        from obstore.store import S3Store
+
+        options: dict[str, Any] = {
+            "endpoint": settings.s3_endpoint_url,
+            "region": settings.s3_region,
+            "access_key_id": settings.s3_access_key_id,
+            "secret_access_key": settings.s3_secret_access_key,
+        }
+        self._failure = BaseError
+        self._store = S3Store.from_url(
+            f"{str(settings.storage_url).rstrip('/')}/{subfolder}",
+            client_options={
+                "allow_http": (settings.s3_endpoint_url or "").startswith("http://"),
+                "connect_timeout": timedelta(seconds=3),
+                "timeout": timedelta(minutes=5),
+            },
+            retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
+            **{name: value for name, value in options.items() if value},
+        )
+
+    def write(self, name: str, payload: Payload) -> None:
+        with self._plain_errors():
+            self._store.put(name, memoryview(payload).cast("B"))
+
+    def read(self, name: str) -> pa.Buffer:
+        with self._plain_errors(FileNotFoundError):
+            return pa.py_buffer(self._store.get(name).bytes())
+
+    def delete(self, name: str) -> None:
+        with self._plain_errors(), suppress(FileNotFoundError):
+            self._store.delete(name)
+
+    def entries(self) -> list[FileEntry]:
+        with self._plain_errors():
+            return [
+                FileEntry(entry["path"], entry["size"], entry["last_modified"].timestamp())
+                for entry in self._store.list().collect()
+            ]
+
+    @contextmanager
+    def _plain_errors(self, *expected: type[OSError]) -> Iterator[None]:
+        try:
+            yield
+        except expected:
+            raise
+        except (self._failure, OSError) as error:
+            # The server's own message can quote the access key and the signature.
+            log.warning("file store unavailable", extra={"cause": type(error).__name__})
+            raise Unavailable(UNREACHABLE) from error

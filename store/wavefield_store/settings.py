@@ -1,0 +1,111 @@
+"""How a process is set up. Each field is an environment variable, such as WAVEFIELD_DATA_DIR."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AliasChoices,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from wavefield_store.limits import Limits
+
+
+def count_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _s3_field(name: str, default: str | None = None) -> Any:
+    """A setting that falls back on the variable that other S3 clients read."""
+    names = AliasChoices(f"wavefield_s3_{name}", f"aws_{name}")
+    return Field(default, validation_alias=names, repr=False)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="WAVEFIELD_",
+        env_ignore_empty=True,
+        frozen=True,
+        hide_input_in_errors=True,
+        validate_by_name=True,
+        use_attribute_docstrings=True,
+    )
+
+    data_dir: Path = Path("wavefield-data")
+    """The folder for the SQLite database and the files, unless their URLs are set."""
+    database_url: str | None = Field(None, repr=False)
+    """A postgresql:// or sqlite:/// URL."""
+    broker_url: str | None = Field(None, repr=False)
+    """A redis:// or rediss:// URL. With one, jobs run in `wavefield worker` processes."""
+    storage_url: str | None = None
+    """Where tables, graphs and models are kept: a folder, or s3://bucket/prefix."""
+    s3_endpoint_url: str | None = _s3_field("endpoint_url")
+    """The address of an S3-compatible server other than Amazon's."""
+    s3_region: str | None = _s3_field("region")
+    """The bucket's region."""
+    s3_access_key_id: str | None = _s3_field("access_key_id")
+    """The access key for the bucket."""
+    s3_secret_access_key: str | None = _s3_field("secret_access_key")
+    """The secret of that access key."""
+    s3_use_role: bool = False
+    """Take S3 credentials from the role of the machine or container, in place of a key."""
+    api_keys: Annotated[tuple[str, ...], NoDecode] = Field((), repr=False)
+    """The keys that callers may present, separated by commas."""
+    workers: PositiveInt = Field(default_factory=lambda: min(count_cores(), 8))
+    """How many jobs this process computes at once."""
+    threads: PositiveInt = Field(default_factory=count_cores)
+    """The most threads that one job may use."""
+    lease_seconds: float = Field(10, ge=1, le=3600)
+    """How long a worker may be silent before its job goes to another."""
+    max_attempts: PositiveInt = 5
+    """How often a job may lose its process before it fails."""
+    job_retention_days: NonNegativeFloat = 30
+    """The age at which `wavefield clean` deletes a finished job."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least severe kind of line that is logged."""
+    limits: Limits = Field(default_factory=Limits)
+    """The limits on input, each with a variable of its own."""
+
+    @field_validator("api_keys", mode="before")
+    @classmethod
+    def _split_keys(cls, keys: object) -> object:
+        return keys.replace(",", " ").split() if isinstance(keys, str) else keys
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _ignore_case(cls, level: str) -> str:
+        return level.lower()
+
+    @property
+    def uses_s3(self) -> bool:
+        return (self.storage_url or "").startswith("s3://")
+
+    @model_validator(mode="after")
+    def _check_urls(self) -> Self:
+        databases = ("postgresql://", "postgresql+psycopg://", "postgres://", "sqlite:///")
+        if self.database_url and not self.database_url.startswith(databases):
+            raise ValueError("WAVEFIELD_DATABASE_URL must start with postgresql:// or sqlite:///.")
+        if self.broker_url and not self.broker_url.startswith(("redis://", "rediss://")):
+            raise ValueError("WAVEFIELD_BROKER_URL must start with redis:// or rediss://.")
+        if self.broker_url and not self.database_url:
+            raise ValueError(
+                "WAVEFIELD_BROKER_URL is set without WAVEFIELD_DATABASE_URL. The API and its "
+                "workers share their jobs through one database: set both, or neither."
+            )
+        if "://" in (self.storage_url or "").removeprefix("file://") and not self.uses_s3:
+            raise ValueError("WAVEFIELD_STORAGE_URL must be a folder or start with s3://.")
+        has_key = self.s3_access_key_id and self.s3_secret_access_key
+        if self.uses_s3 and not (has_key or self.s3_use_role):
+            raise ValueError(
+                "S3 storage needs credentials: set WAVEFIELD_S3_ACCESS_KEY_ID and "
+                "WAVEFIELD_S3_SECRET_ACCESS_KEY, or WAVEFIELD_S3_USE_ROLE=true."
+            )
+        return self
