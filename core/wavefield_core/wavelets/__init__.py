@@ -1,0 +1,1 @@
+"""Compactly supported orthogonal wavelets."""
