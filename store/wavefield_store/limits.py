@@ -45,3 +45,9 @@ class Limits(BaseSettings):
                 f"{Limits.model_fields[limit].description}: it comes to {amount:,.0f}. "
                 f"Send less, or raise WAVEFIELD_{limit.upper()}."
             )
+
+    def enforce_shape(self, n_rows: int, n_columns: int) -> None:
+        """Refuse a table with too many rows, columns or cells."""
+        self.enforce("max_rows", n_rows, "The table")
+        self.enforce("max_columns", n_columns, "The table")
+        self.enforce("max_decoded_bytes", 8 * n_rows * n_columns, "The table")

@@ -1,0 +1,171 @@
+"""Find a CSV file's separator, its header and its decimal mark from its first lines."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+from wavefield_core.errors import InvalidInput
+from wavefield_store.limits import Limits
+from wavefield_store.numerals import prevailing_mark
+from wavefield_store.wording import listed
+
+_SAMPLE_BYTES = 2**15
+_SAMPLE_RECORDS = 50
+_LONGEST_HEADER_BYTES = 2**23
+_NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+(?:[eE][+-]?[0-9]+)?")
+
+
+@dataclass
+class Layout:
+    delimiter: str
+    names: list[str]
+    """One for each field of a row; "" where the header has none."""
+    n_title_lines: int
+    n_lines_before_rows: int
+    decimal_mark: str
+
+
+@dataclass
+class _Record:
+    first_line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def n_filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+def find_layout(body: bytes, delimiters: str, limits: Limits) -> Layout:
+    """Choose among `delimiters` the one that splits the header and most rows alike."""
+    sample = _sample(body)
+    if stated := re.match(r'"?sep=([,;\t|])"?[,;\t]*[\r\n]', sample):
+        delimiters = stated[1]
+    present = [delimiter for delimiter in delimiters if delimiter in sample] or [delimiters[0]]
+    readings = [(delimiter, _records(sample, delimiter)[bool(stated) :]) for delimiter in present]
+    readings = [(delimiter, records) for delimiter, records in readings if records]
+    if not readings:
+        raise InvalidInput("The file is empty. Send a header line and a line for each row.")
+    delimiter, records = max(readings, key=lambda reading: _agreement(reading[1]))
+    if _header_index(records) is None:
+        # One column: any commas in it are decimal commas, or part of its text.
+        first = records[0]
+        if len(first.cells) == 1 and delimiter == ",":
+            delimiter = ";"
+            records = _records(sample, delimiter)[bool(stated) :]
+    index = _header_index(records) or 0
+    header, rows = records[index], records[index + 1 :]
+    limits.enforce("max_columns", len(header.cells), "The table")
+    _check_header(header)
+
+    cells = (cell for row in rows for cell in row.cells)
+    mark = prevailing_mark(islice(cells, 500))
+    if delimiter == "," and mark == ",":
+        mark = ""
+    elif delimiter == ";" and not mark and len(header.cells) > 1:
+        fractions = {cell for row in rows for cell in row.cells if _NUMBER.fullmatch(cell)}
+        has_comma, has_point = (any(sign in cell for cell in fractions) for sign in ",.")
+        mark = "," if has_comma and not has_point else ""
+    n_title_lines = header.first_line - 1 if index else 0
+    return Layout(delimiter, _names(header, rows), n_title_lines, header.last_line, mark)
+
+
+def _sample(body: bytes) -> str:
+    size = _SAMPLE_BYTES
+    while size < min(len(body), _LONGEST_HEADER_BYTES) and len(body[:size].split(b"\n", 8)) < 8:
+        size *= 4
+    sample = body[:size]
+    if size < len(body):
+        sample = sample[: max(sample.rfind(b"\n"), sample.rfind(b"\r")) + 1] or sample
+    return sample.decode(errors="ignore")
+
+
+def _records(sample: str, delimiter: str) -> list[_Record]:
+    """The first records that have any value."""
+    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter, skipinitialspace=True)
+    records: list[_Record] = []
+    previous_line = 0
+    try:
+        for cells in reader:
+            record = _Record(previous_line + 1, reader.line_num, [cell.strip() for cell in cells])
+            previous_line = reader.line_num
+            if record.n_filled:
+                records.append(record)
+            if len(records) == _SAMPLE_RECORDS:
+                break
+    except csv.Error:
+        # A cell too long for this reader ends the sample; the real one has no such limit.
+        pass
+    return records
+
+
+def _usual_width(records: list[_Record]) -> int:
+    # Counted from the end, so that the rows win a tie against the title.
+    return Counter(len(record.cells) for record in reversed(records)).most_common(1)[0][0]
+
+
+def _header_index(records: list[_Record]) -> int | None:
+    """The first record that is not a title; None if the file has a single column."""
+    width = _usual_width(records)
+    for index, record in enumerate(records):
+        is_comment = record.cells[0].startswith("#") and len(record.cells) != width
+        # A title fills few cells, though a spreadsheet pads it to the table's width.
+        below = records[index + 1 : index + 4]
+        is_short = bool(below) and _is_title(record, below, width)
+        if not (is_comment or is_short):
+            is_header = len(record.cells) > 1 and not all(map(_NUMBER.fullmatch, record.cells))
+            return index if is_header or len(records[0].cells) > 1 else None
+    return None
+
+
+def _is_title(record: _Record, below: list[_Record], width: int) -> bool:
+    """Whether a fuller line of names follows, so that this one cannot be the header."""
+    if record.n_filled == len(record.cells) == width:
+        return False
+    if record.n_filled == 1 and record.cells[0] and width > 1:
+        return True
+    return any(
+        other.n_filled > record.n_filled
+        and len(other.cells) == width
+        and not any(map(_NUMBER.fullmatch, other.cells))
+        and (2 * record.n_filled <= width or len(record.cells) != width)
+        for other in below
+    )
+
+
+def _agreement(records: list[_Record]) -> tuple[bool, float]:
+    index = _header_index(records)
+    if index is None:
+        return False, 0
+    header, *rows = records[index:]
+    alike = sum(len(row.cells) == len(header.cells) for row in rows)
+    return True, (alike + 1) / (len(rows) + 1 + index / 10)
+
+
+def _check_header(header: _Record) -> None:
+    names = [cell for cell in header.cells if cell]
+    if all(map(_NUMBER.fullmatch, names)) and names != list(map(str, range(len(names)))):
+        raise InvalidInput(
+            f"Line {header.first_line} has numbers ({listed(names, 3)}) where the names of the "
+            "columns belong. Add a header line or, for an edge list, send ?format=edgelist."
+        )
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InvalidInput(
+            f"The header (line {header.first_line}) names more than one column "
+            f"{listed(repeated)}. Rename them."
+        )
+
+
+def _names(header: _Record, rows: list[_Record]) -> list[str]:
+    names = header.cells
+    if not rows:
+        return names
+    width = _usual_width(rows)
+    if width > len(names) and not any(any(row.cells[len(names) :]) for row in rows):
+        return names + [""] * (width - len(names))
+    if width < len(names) and not any(names[width:]):
+        return names[:width]
+    return names

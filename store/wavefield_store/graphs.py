@@ -1,0 +1,108 @@
+"""Graphs whose nodes have ids, and how they are stored."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wavefield_core.arrays import Indices
+from wavefield_core.graphs.graph import Graph
+from wavefield_store.edges import read_edges
+from wavefield_store.items import NewItem
+from wavefield_store.limits import Limits
+from wavefield_store.origins import place_numbers, place_unit
+from wavefield_store.store import Store
+from wavefield_store.tables import from_ipc, to_ipc
+from wavefield_store.wording import counted, listed
+
+
+@dataclass
+class NamedGraph:
+    """A graph with an id for each node, in the order of `canonical_order`.
+
+    `first_places` has the first line or row (`place_unit`) of the edge list that gave each node
+    an edge, so that an error found in a later fit can point into the user's file.
+    """
+
+    ids: pa.StringArray
+    graph: Graph
+    notes: list[str] = field(default_factory=list)
+    first_places: Indices | None = None
+    place_unit: str = "row"
+
+
+def canonical_order(ids: pa.StringArray) -> Indices:
+    """The order of shorter ids first, then by their bytes: whole numbers come in their order."""
+    lengths = pc.binary_length(ids)
+    if pc.all(pc.ascii_is_decimal(ids)).as_py() and pc.max(lengths).as_py() <= 18:
+        # A leading 1 makes one integer of length and digits, which sorts ten times faster.
+        return np.argsort(
+            10 ** lengths.to_numpy().astype(np.int64) + ids.cast(pa.int64()).to_numpy()
+        )
+    keys = pa.table({"length": lengths, "id": ids})
+    order = pc.sort_indices(keys, [("length", "ascending"), ("id", "ascending")])
+    return np.asarray(order.to_numpy(), dtype=np.int64)
+
+
+def graph_from_edges(
+    table: pa.Table, *, nodes: pa.StringArray | None = None, weights: bool, limits: Limits
+) -> NamedGraph:
+    """The simple undirected graph of an edge table, with `nodes` that may add islands."""
+    edges = read_edges(table, nodes=nodes, weights=weights, limits=limits)
+    order = canonical_order(edges.ids)
+    n_nodes = len(order)
+    rank = np.empty(n_nodes, dtype=np.int64)
+    rank[order] = np.arange(n_nodes)
+    source, target = rank[edges.source], rank[edges.target]
+    graph = Graph.from_edges(n_nodes, source, target, edges.weights)
+
+    first_rows = np.full(n_nodes, table.num_rows)
+    np.minimum.at(first_rows, source, edges.rows)
+    np.minimum.at(first_rows, target, edges.rows)
+    first_places = place_numbers(table, first_rows) if table.num_rows else None
+
+    ids = edges.ids.take(order)
+    notes = edges.notes
+    if len(islands := ids.filter(graph.degrees == 0)):
+        notes.append(f"The graph has {counted(len(islands), 'island')}: {listed(islands)}.")
+    return NamedGraph(ids, graph, notes, first_places, place_unit(table))
+
+
+def edge_table(named: NamedGraph) -> pa.Table:
+    """Each edge once, as `source`, `target` and, if the graph has weights, `weight`."""
+    source, target, weights = named.graph.edges()
+    ends = {"source": named.ids.take(source), "target": named.ids.take(target)}
+    return pa.table(ends if weights is None else ends | {"weight": weights})
+
+
+def new_graph(named: NamedGraph) -> NewItem:
+    """Stored as a table with a row for each node, whose lists are the rows of the adjacency."""
+    graph = named.graph
+    columns = {"id": named.ids, "neighbours": pa.ListArray.from_arrays(graph.indptr, graph.indices)}
+    if graph.weights is not None:
+        columns["weights"] = pa.ListArray.from_arrays(graph.indptr, graph.weights)
+    if named.first_places is not None:
+        columns["first_place"] = named.first_places
+    metadata = {"notes": orjson.dumps(named.notes), "place_unit": named.place_unit}
+    payload = to_ipc(pa.table(columns, metadata=metadata))
+    return NewItem(kind="graph", payload=payload, summary={**graph.counts, "notes": named.notes})
+
+
+def load_graph(store: Store, graph_id: str) -> NamedGraph:
+    table = from_ipc(store.items.read("graph", graph_id))
+    columns = {name: table[name].chunk(0) for name in table.column_names}
+    # Copied, because compiled loops are specialised for writable arrays.
+    graph = Graph(
+        np.array(columns["neighbours"].offsets.to_numpy()),
+        np.array(columns["neighbours"].values.to_numpy()),
+        np.array(columns["weights"].values.to_numpy()) if "weights" in columns else None,
+    )
+    return NamedGraph(
+        columns["id"],
+        graph,
+        orjson.loads(table.schema.metadata[b"notes"]),
+        columns["first_place"].to_numpy() if "first_place" in columns else None,
+        table.schema.metadata[b"place_unit"].decode(),
+    )
