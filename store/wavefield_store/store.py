@@ -21,9 +21,10 @@ class Store:
         self.limits = settings.limits
         self._database = Database(settings)
         self._database.migrate()
+        self.identity = self._generate_once("identity", secrets.token_hex(6))
         # Each database has a subfolder to itself, so a clean-up run against the wrong database
         # cannot take another's files for orphans.
-        files = open_files(settings, self._generate_once("subfolder", secrets.token_hex(6)))
+        files = open_files(settings, self.identity)
         self.items = Items(self._database, files)
         self.jobs = Jobs(self._database, self.limits)
         self.leases = Leases(self._database, settings, self.items, self.jobs)

@@ -1,0 +1,67 @@
+"""`wavefield worker`: a Celery worker, each process of whose pool has one runner."""
+
+import multiprocessing
+import os
+import socket
+from ctypes import c_bool
+from functools import cache
+
+from celery import signals
+
+from wavefield_core.errors import InvalidInput
+from wavefield_store.logs import configure_logging
+from wavefield_store.settings import Settings
+from wavefield_store.store import Store
+from wavefield_worker.broker import TASK, Broker
+from wavefield_worker.runner import Runner
+from wavefield_worker.template import REGISTRY, Template
+
+
+def run_worker(settings: Settings, concurrency: int | None = None, registry: str = REGISTRY) -> int:
+    """Compute jobs until SIGTERM or Ctrl-C, and return the exit status."""
+    if not settings.broker_url:
+        raise InvalidInput(
+            "A worker needs WAVEFIELD_BROKER_URL and WAVEFIELD_DATABASE_URL. Without them, "
+            "`wavefield serve` computes its own jobs."
+        )
+    configure_logging(settings.log_level)
+    store = Store(settings)
+    broker = Broker(store)
+    store.close()  # No connection may cross a fork.
+    template = Template(settings, registry)
+    # In shared memory: Celery tells only this process to stop, and then waits for the pool's.
+    stopping = multiprocessing.RawValue(c_bool, False)
+
+    @cache
+    def runner() -> Runner:
+        return Runner(
+            Store(settings),
+            template,
+            stopping=lambda: stopping.value,
+            on_finish=broker.report_ending,
+        )
+
+    def run_waiting_parts() -> None:
+        runner().drain()
+
+    def begin_stopping(**_: object) -> None:
+        stopping.value = True
+
+    broker.app.task(name=TASK, shared=False)(run_waiting_parts)
+    signals.worker_shutting_down.connect(begin_stopping, weak=False)
+    # A receiver for this signal keeps Celery from setting up logs of its own.
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    try:
+        worker = broker.app.Worker(
+            hostname=f"{os.getpid()}@{socket.gethostname()}",
+            pool_cls="prefork",
+            concurrency=concurrency or settings.workers,
+            quiet=True,
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
+        )
+        worker.start()
+    finally:
+        template.close()
+    return worker.exitcode or 0
