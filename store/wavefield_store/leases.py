@@ -6,7 +6,7 @@ that attempt, so a worker that was cancelled, or given up for dead, can change n
 
 import json
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -95,10 +95,10 @@ class Leases:
             if row is None:
                 return None
             attempt = row.attempt + 1
-            n_beside = connection.scalar(_COUNT_ON_HOST, {"host": self._host})
+            n_beside = connection.execute(_COUNT_ON_HOST, {"host": self._host}).scalar_one()
             connection.execute(self._take, {"part": row.number, "attempt": attempt})
             connection.execute(self._start, {"job": row.job_id, "attempt": attempt})
-        return Lease(**row._asdict() | {"attempt": attempt, "n_beside": n_beside})
+        return replace(Lease(*row), attempt=attempt, n_beside=n_beside)
 
     def renew(self, lease: Lease, progress: float) -> bool:
         # One statement needs no turn at the lock, so heartbeats never hold up other writers.
@@ -157,7 +157,7 @@ class Leases:
             if connection.execute(overdue.limit(1)).first() is None:
                 return []
         with self._database.transaction() as connection:
-            expired = [Lease(**row._asdict()) for row in connection.execute(overdue)]
+            expired = [Lease(*row) for row in connection.execute(overdue)]
             for lease in expired:
                 self._retry(connection, lease, self.crash_problem(), back_off=False)
         return expired

@@ -3,7 +3,6 @@
 import os
 import signal
 import time
-from pathlib import Path
 
 from wavefield_core.errors import InvalidInput
 from wavefield_core.threads import available_threads
@@ -15,9 +14,6 @@ from wavefield_worker.handler import SplitJob, WholeJob
 def act(task):
     request = task.request
     task.progress(0.5)
-    if "gate" in request:
-        while not Path(request["gate"]).exists():
-            time.sleep(0.01)
     time.sleep(request.get("sleep", 0))
     match request.get("do"):
         case "crash":

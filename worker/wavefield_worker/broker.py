@@ -117,7 +117,7 @@ class CeleryDispatcher(Dispatcher):
                 self._stopping.wait(0.5)
 
     def _relay_endings(self) -> None:
-        with self._broker.redis.pubsub() as subscription:  # type: ignore[no-untyped-call]
+        with self._broker.redis.pubsub() as subscription:
             subscription.subscribe(self._broker.endings)
             while not self._stopping.is_set():
                 message = subscription.get_message(timeout=1)

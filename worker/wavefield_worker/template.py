@@ -67,7 +67,7 @@ class Template:
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, *self._arguments],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 env=os.environ | ONE_THREAD,
                 # Ctrl-C is for the parent, which hands jobs back before it ends their processes.
                 process_group=0,

@@ -1,0 +1,126 @@
+import json
+import logging
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from pydantic import ValidationError
+
+from tests.support.services import free_port
+from wavefield_store import logs, migrations, schema
+from wavefield_store.database import Database
+from wavefield_store.errors import IncompatibleStore, StorageFull, Unavailable
+from wavefield_store.settings import Settings
+from wavefield_store.store import Store
+
+OPEN_ON_SIGNAL = """
+import alembic.command
+from wavefield_store.store import Settings, Store
+print(flush=True)
+print(Store(Settings.model_validate_json(input())).generated_key())
+"""
+
+
+def test_processes_that_start_together_agree(settings):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    processes = [
+        subprocess.Popen([sys.executable, "-c", OPEN_ON_SIGNAL], **pipes) for _ in range(3)
+    ]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        print(settings.model_dump_json(), file=process.stdin, flush=True)
+    keys = {process.communicate()[0] for process in processes}
+
+    assert [process.returncode for process in processes] == [0, 0, 0]
+    assert len(keys) == 1
+    assert len(keys.pop()) > 40
+
+
+def test_the_migrations_build_the_schema_that_the_code_uses(store, settings):
+    assert ScriptDirectory(Path(migrations.__file__).parent).get_current_head() == schema.REVISION
+    database = Database(settings)
+    with database.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+    database.close()
+
+
+def test_a_newer_schema_is_refused(store, settings, open_store):
+    database = Database(settings)
+    with database.transaction() as connection:
+        connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
+    database.close()
+    with pytest.raises(IncompatibleStore, match="Upgrade Wavefield"):
+        open_store()
+
+
+def test_only_the_owner_can_read_the_database(tmp_path):
+    Store(Settings(data_dir=tmp_path)).generated_key()
+    assert {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.glob("*.db*")} == {0o600}
+
+
+def test_a_full_database_says_so(tmp_path):
+    database = Database(Settings(data_dir=tmp_path))
+    database.migrate()
+    with pytest.raises(StorageFull), database.transaction() as connection:
+        connection.exec_driver_sql("PRAGMA max_page_count = 1")
+        connection.execute(schema.generated_values.insert(), {"name": "", "value": "x" * 10**6})
+
+
+def test_an_unreachable_database_is_reported_without_its_password(caplog):
+    settings = Settings(database_url=f"postgresql://user:hunter2@127.0.0.1:{free_port()}/name")
+    with pytest.raises(Unavailable) as refusal:
+        Store(settings)
+    logged = logs.JsonFormatter().format(caplog.records[0])
+    assert "refused" in logged
+    assert "hunter2" not in logged + str(refusal.value) + repr(settings)
+
+
+@pytest.mark.parametrize(
+    ("variables", "named"),
+    [
+        ({"BROKER_URL": "redis://:hunter2@127.0.0.1"}, "WAVEFIELD_DATABASE_URL"),
+        ({"DATABASE_URL": "mysql://:hunter2@127.0.0.1"}, "postgresql://"),
+        ({"STORAGE_URL": "gs://bucket"}, "s3://"),
+        ({"STORAGE_URL": "s3://bucket"}, "WAVEFIELD_S3_ACCESS_KEY_ID"),
+    ],
+)
+def test_unusable_settings_name_the_remedy(monkeypatch, variables, named):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID", raising=False)
+    for name, value in variables.items():
+        monkeypatch.setenv(f"WAVEFIELD_{name}", value)
+    with pytest.raises(ValidationError, match=named) as refusal:
+        Settings()
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_settings_come_from_the_environment(monkeypatch):
+    monkeypatch.setenv("WAVEFIELD_API_KEYS", "first, second,")
+    monkeypatch.setenv("WAVEFIELD_MAX_ROWS", "7")
+    monkeypatch.setenv("WAVEFIELD_BROKER_URL", "")
+    settings = Settings()
+    assert settings.api_keys == ("first", "second")
+    assert settings.limits.max_rows == 7
+    assert settings.broker_url is None
+
+
+def test_a_log_line_has_the_ids_and_no_message_of_an_exception(caplog):
+    private = "patient " + "17"
+    caplog.handler.setFormatter(logs.JsonFormatter())
+    with logs.bind(request_id="request"), logs.bind(job_id="job"):
+        try:
+            float(private)
+        except ValueError:
+            logging.getLogger("wavefield_worker").exception("failed", extra={"part": 3})
+
+    line = json.loads(caplog.text)
+    assert (line["request_id"], line["job_id"], line["part"]) == ("request", "job", 3)
+    assert line["exception"]["type"] == "ValueError"
+    assert private not in caplog.text
+    assert logs.bound("job_id") is None
