@@ -1,0 +1,126 @@
+"""Each covariate's map onto [0, 1], where every term of the model lives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wavefield_core.arrays import Flags, Floats, Indices
+from wavefield_core.compiled import kernel
+from wavefield_core.errors import InvalidInput
+from wavefield_core.regression.data import Categories, Numbers
+
+_INTERVALS = 64
+# No stretch between two quantiles takes more than this many times the usual room, so that one
+# far-out value cannot squeeze all the others together.
+_WIDEST = 6.0
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A rising, piecewise linear map from `knots` to `places`.
+
+    For a category the knots are the codes that the fit saw, `levels` names every code, and any
+    other code has no place. Nor has a missing number. "No place" is NaN.
+    """
+
+    name: str
+    knots: Floats
+    places: Floats
+    levels: tuple[str, ...] | None = None
+
+    @property
+    def categorical(self) -> bool:
+        return self.levels is not None
+
+    def check(self) -> None:
+        if self.knots.ndim != 1 or self.knots.shape != self.places.shape:
+            raise InvalidInput(f"The axis of {self.name!r} is damaged; export the model again.")
+
+
+def learn_axis(variable: Numbers | Categories) -> Axis:
+    """Spread the values halfway between their own spacing and that of their ranks.
+
+    Room goes by the square root of a smoothed density: an evenly spread covariate stays as it
+    is, and a skewed one is opened up where its values crowd.
+    """
+    if isinstance(variable, Categories):
+        codes = np.unique(variable.values).astype(np.float64)
+        return Axis(variable.name, codes, np.linspace(0, 1, len(codes)), variable.levels)
+    distinct = np.unique(variable.values[variable.present])
+    if len(distinct) < 2:
+        return Axis(variable.name, distinct, np.zeros(len(distinct)))
+    ranks = np.linspace(0, len(distinct) - 1, min(_INTERVALS + 1, len(distinct)))
+    # The second value from each end is a knot, so that a lone extreme has a stretch to itself.
+    ranks = np.union1d(ranks.round(), [1, len(distinct) - 2])
+    knots = distinct[ranks.astype(np.int64)]
+    widths, counts = np.diff(knots / np.abs(knots).max()) + 1e-300, np.diff(ranks)
+    middles = (ranks[1:] + ranks[:-1]) / 2
+    bandwidth = max(8.0, 0.04 * len(distinct), 2.5 * len(distinct) ** 0.5)
+    nearness = counts * np.exp(-0.5 * ((middles[:, None] - middles) / bandwidth) ** 2)
+    log_spacing = nearness @ np.log(widths / counts) / nearness.sum(axis=1)
+    room = widths * np.exp(-0.5 * log_spacing)
+    room = np.minimum(room, _WIDEST * np.quantile(room, 0.75, method="lower"))
+    places = np.concatenate([[0.0], np.cumsum(room)])
+    return Axis(variable.name, knots, places / places[-1])
+
+
+class Placer:
+    """The axes packed for one compiled pass."""
+
+    def __init__(self, axes: Sequence[Axis]) -> None:
+        self._packed = (
+            np.concatenate([axis.knots for axis in axes], dtype=np.float64),
+            np.concatenate([axis.places for axis in axes], dtype=np.float64),
+            np.cumsum([0, *(len(axis.knots) for axis in axes)]),
+            np.array([axis.categorical for axis in axes]),
+        )
+
+    def __call__(self, values: Floats) -> tuple[Floats, Floats, Flags]:
+        """Place (n_axes, n_rows) values.
+
+        Returns their places, how far each row lies outside the ranges seen (the largest excess,
+        as a share of its range), and whether it has a category that was not seen.
+        """
+        places = np.empty(values.shape)
+        excess, unseen = np.zeros(values.shape[1]), np.zeros(values.shape[1], np.bool_)
+        _place(values, *self._packed, places, excess, unseen)
+        return places, excess, unseen
+
+
+@kernel("(f8[:, ::1], f8[::1], f8[::1], i8[::1], b1[::1], f8[:, ::1], f8[::1], b1[::1])")
+def _place(
+    values: Floats,
+    knots: Floats,
+    places: Floats,
+    offsets: Indices,
+    categorical: Flags,
+    placed: Floats,
+    excess: Floats,
+    unseen: Flags,
+) -> None:
+    for axis in range(len(values)):
+        first, last = offsets[axis], offsets[axis + 1] - 1
+        for row in range(values.shape[1]):
+            value = values[axis, row]
+            if last < first or np.isnan(value):
+                placed[axis, row] = np.nan
+                continue
+            below, span = np.uint64(first), np.uint64(last + 1 - first)
+            while span > 1:
+                half = span >> np.uint64(1)
+                below += half * np.uint64(knots[below + half] <= value)
+                span -= half
+            place = places[below]
+            if categorical[axis]:
+                if value != knots[below]:
+                    place = np.nan
+                    unseen[row] = True
+            elif knots[first] <= value < knots[last]:
+                above = below + np.uint64(1)
+                share = (value - knots[below]) / (knots[above] - knots[below])
+                place += share * (places[above] - place)
+            elif value != knots[last]:
+                beyond = abs(value - knots[below]) / (knots[last] - knots[first])
+                excess[row] = max(excess[row], beyond)
+            placed[axis, row] = place

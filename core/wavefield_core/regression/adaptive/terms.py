@@ -1,0 +1,138 @@
+"""The smooth terms: a few tabulated basis functions each, with the priors they may choose from."""
+
+from dataclasses import dataclass, replace
+from functools import cache, reduce
+
+import numpy as np
+
+from wavefield_core.arrays import Floats
+from wavefield_core.regression.adaptive.axes import Axis
+from wavefield_core.regression.adaptive.shrinkage import Block
+from wavefield_core.regression.adaptive.tables import Table
+
+MAX_MODES = 24
+# A category with more levels than this is fitted apart from the joint system.
+MAX_JOINT_LEVELS = 64
+_CURVE_STEPS = 129
+_SURFACE_STEPS = 33
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """Basis functions that average zero over the rows; `blocks` number them from 0."""
+
+    basis: Table
+    blocks: tuple[Block, ...]
+
+    @property
+    def size(self) -> int:
+        return int(self.basis.values.shape[-1])
+
+    def combined(self, coefficients: Floats) -> Table:
+        """The functions that the columns of (size, k) coefficients make of the basis."""
+        return Table(self.basis.axes, (self.basis.values @ coefficients).astype(np.float32))
+
+    def blocks_from(self, start: int) -> list[Block]:
+        return [replace(block, columns=block.columns + start) for block in self.blocks]
+
+
+@cache
+def _modes() -> Floats:
+    """A line, then the leading modes of a Matérn 5/2 process on [0, 1], at unit mean square."""
+    grid = np.linspace(0, 1, _CURVE_STEPS)
+    distance = 3 * np.abs(grid[:, None] - grid)
+    lines, _ = np.linalg.qr(np.vander(grid, 2, increasing=True))
+    away = np.eye(len(grid)) - lines @ lines.T
+    _, vectors = np.linalg.eigh(
+        away @ ((1 + distance + distance**2 / 3) * np.exp(-distance)) @ away
+    )
+    modes = np.column_stack([lines[:, 1], vectors[:, :-MAX_MODES:-1]])
+    return np.asarray(modes * np.sign(modes[-1]) * len(grid) ** 0.5)
+
+
+def _normalised(spectra: list[Floats]) -> Floats:
+    stacked = np.array(spectra)
+    return np.maximum(stacked / stacked.sum(axis=1, keepdims=True), 1e-12)
+
+
+def _flat_block(start: int, size: int, idle: float) -> Block:
+    return Block(np.arange(start, start + size), np.full((1, size), 1 / size), idle)
+
+
+def _centred(values: Floats, places: Floats) -> Floats:
+    """Centre (steps, k) values over the rows that have a place, and add a zero for the rest."""
+    steps = len(values)
+    position = places[~np.isnan(places)] * (steps - 1)
+    below = np.minimum(position.astype(np.int64), steps - 2)
+    share = position - below
+    mass = np.bincount(below, 1 - share, steps) + np.bincount(below + 1, share, steps)
+    return np.vstack([values - mass @ values / mass.sum(), np.zeros(values.shape[1])])
+
+
+def _line(axis: Axis, places: Floats) -> Floats:
+    """The covariate itself at unit variance, level beyond fences that only outliers pass."""
+    knots = axis.knots / np.abs(axis.knots).max()
+    low, high = np.quantile(knots, [0.1, 0.9], method="nearest")
+    knots = np.clip(knots, low - 3 * (high - low), high + 3 * (high - low))
+    line = np.interp(np.linspace(0, 1, _CURVE_STEPS), axis.places, knots)
+    return (line - knots.mean()) / np.nanstd(np.interp(places, axis.places, knots))
+
+
+def main_term(index: int, axis: Axis, places: Floats, n_modes: int) -> Term | None:
+    """A line, a curve and an offset for missing values, or a category's levels.
+
+    None where the covariate is constant, or has too many levels for the joint system.
+    """
+    n_values = len(axis.knots)
+    if axis.categorical:
+        if not 2 <= n_values <= MAX_JOINT_LEVELS:
+            return None
+        table = Table((index,), _centred(np.eye(n_values), places).astype(np.float32))
+        return Term(table, (Block(np.arange(n_values), np.ones((1, n_values)), 0.3),))
+    parts, blocks = [np.empty((_CURVE_STEPS + 1, 0))], []
+    if n_values >= 2:
+        parts.append(_centred(_line(axis, places)[:, None], places))
+        blocks.append(_flat_block(0, 1, 0.2))
+    if n_values >= 3:
+        n_modes = min(n_modes, 2 * (n_values - 1))
+        order = np.maximum(np.arange(1.0, n_modes + 1), 2)
+        bells = [np.exp(-((order / scale) ** 2)) for scale in (2, 3, 4.5, 7, 12) if scale < n_modes]
+        parts.append(_centred(_modes()[:, :n_modes], places))
+        spectra = _normalised([*bells, order**-4, order**-2])
+        blocks.append(Block(np.arange(1, n_modes + 1), spectra, 0.7))
+    missing = np.isnan(places).mean()
+    if 0 < missing < 1:
+        blocks.append(_flat_block(sum(part.shape[1] for part in parts), 1, 0.3))
+        parts.append(np.append(np.zeros(_CURVE_STEPS), 1.0)[:, None] - missing)
+    return (
+        Term(Table((index,), np.hstack(parts).astype(np.float32)), (*blocks,)) if blocks else None
+    )
+
+
+def factor(index: int, axis: Axis, places: Floats, size: int) -> Table:
+    """One side of an interaction: the first modes, or the commonest levels."""
+    n_values = len(axis.knots)
+    if axis.categorical:
+        counts = np.bincount(np.rint(places * (n_values - 1)).astype(np.int64))
+        commonest = np.argsort(-counts, kind="stable")[: min(size, n_values - (n_values == 2))]
+        values = 2 * np.eye(n_values)[:, commonest]
+    else:
+        stride = (_CURVE_STEPS - 1) // (_SURFACE_STEPS - 1)
+        values = _modes()[::stride, : min(size, n_values - 1)]
+    return Table((index,), _centred(values, places).astype(np.float32))
+
+
+def pair_term(sides: tuple[Table, Table], categorical: tuple[bool, bool]) -> Term:
+    """Every product of a function of one side with a function of the other."""
+    first, second = (side.values for side in sides)
+    products = np.einsum("ik,jl->ijkl", first, second).reshape(len(first), len(second), -1)
+    squares = [
+        np.ones(size) if flat else np.arange(1.0, size + 1) ** 2
+        for size, flat in zip((first.shape[1], second.shape[1]), categorical, strict=True)
+    ]
+    scales = [(0.7, 0.7), (1.5, 1.5), (3, 3), (6, 6), (1, 3), (3, 1)]
+    decays = [[np.exp(-k / s**2) for k, s in zip(squares, pair, strict=True)] for pair in scales]
+    decays.append([1 / k for k in squares])
+    spectra = _normalised([reduce(np.kron, decay) for decay in decays])
+    block = Block(np.arange(products.shape[-1]), spectra, 0.7)
+    return Term(Table(sides[0].axes + sides[1].axes, products), (block,))
