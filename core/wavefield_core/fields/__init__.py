@@ -1,0 +1,1 @@
+"""Gaussian Markov random fields on graphs, and regression samples made from them."""

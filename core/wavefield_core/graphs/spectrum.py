@@ -1,0 +1,134 @@
+"""The extreme eigenvalues of a graph's adjacency matrix H, and the η for which I − ηH is valid."""
+
+import math
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.linalg import eigvalsh_tridiagonal
+
+from wavefield_core.arrays import Floats, SparseIndices
+from wavefield_core.compiled import kernel
+from wavefield_core.errors import InvalidInput
+from wavefield_core.graphs.graph import Graph
+
+# On a large lattice the eigenvalues cluster at both ends, and the error falls only as 1/steps².
+# So full precision is sought while that is cheap, measured in matrix entries visited.
+TIGHT_TOLERANCE, LOOSE_TOLERANCE, CHEAP_WORK = 1e-13, 1e-6, 1e8
+# The least eigenvalue of I − ηH that can be told from 0.
+SINGULAR = 1e-10
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Both are 0 for a graph with no edges. What error they have is outwards, the safe side."""
+
+    smallest: float
+    largest: float
+
+    @property
+    def eta_range(self) -> tuple[float, float]:
+        """The open interval of admissible η."""
+        return (1 / self.smallest, 1 / self.largest) if self.largest else (-math.inf, math.inf)
+
+    def precision_range(self, eta: float) -> tuple[float, float]:
+        """The least and the greatest eigenvalue of I − ηH."""
+        ends = 1 - eta * self.smallest, 1 - eta * self.largest
+        return min(ends), max(ends)
+
+
+_known: WeakKeyDictionary[Graph, Spectrum] = WeakKeyDictionary()
+
+
+def spectrum(graph: Graph) -> Spectrum:
+    """Lanczos' method, remembered for as long as the graph lives."""
+    if graph not in _known:
+        _known[graph] = _lanczos(graph) if graph.n_edges else Spectrum(0.0, 0.0)
+    return _known[graph]
+
+
+def check_eta(graph: Graph, eta: float, subject: str) -> None:
+    """Refuse an η for which I − ηH is not positive definite; `subject` says whose it is."""
+    if abs(eta) * _largest_row_sum(graph) < 1 - SINGULAR:
+        return
+    if spectrum(graph).precision_range(eta)[0] < SINGULAR:
+        low, high = spectrum(graph).eta_range
+        raise InvalidInput(
+            f"{subject} is {eta}, outside the range that this graph admits. "
+            f"Choose a value strictly between {low:.6g} and {high:.6g}."
+        )
+
+
+def _largest_row_sum(graph: Graph) -> float:
+    """A bound on the size of every eigenvalue."""
+    sums = graph.degrees if graph.weights is None else graph.adjacency.sum(axis=1)
+    return float(sums.max(initial=0))
+
+
+def _lanczos(graph: Graph) -> Spectrum:
+    # Only the two ends are wanted. Lost orthogonality merely repeats eigenvalues already found,
+    # so two vectors are all that is kept, and there are no restarts to slow convergence.
+    bound = _largest_row_sum(graph)
+    weights = graph.adjacency.data / bound
+    vectors = np.zeros((2, graph.n_nodes))
+    vectors[0] = np.random.default_rng(0).standard_normal(graph.n_nodes)
+    diagonal, lengths = np.empty(0), np.array([np.sqrt(np.sum(vectors[0] ** 2))])
+    ends = np.zeros(2)
+    while True:
+        done, more = len(diagonal), np.zeros(max(10, len(diagonal) // 4))
+        diagonal, lengths = np.append(diagonal, more), np.append(lengths, more)
+        steps = _extend(graph.indptr, graph.indices, weights, vectors, diagonal, lengths, done)
+        previous, ends = ends, _tridiagonal_ends(diagonal[:steps], lengths[1:steps])
+        change = np.abs(ends / previous - 1) if done else np.ones(2)
+        if steps < len(diagonal):
+            change[:] = 0
+        cheap = steps * (len(weights) + graph.n_nodes) < CHEAP_WORK
+        if change.max() < (TIGHT_TOLERANCE if cheap else LOOSE_TOLERANCE):
+            # The ends approach from inside. At the slowest rate, twice the last change remains.
+            smallest, largest = bound * np.clip(ends * (1 + 3 * change), -1, 1)
+            return Spectrum(float(smallest), float(largest))
+
+
+def _tridiagonal_ends(diagonal: Floats, off_diagonal: Floats) -> Floats:
+    return np.concatenate(
+        [
+            eigvalsh_tridiagonal(diagonal, off_diagonal, select="i", select_range=(index, index))
+            for index in (0, len(diagonal) - 1)
+        ]
+    )
+
+
+@kernel("(i4[::1], i4[::1], f8[::1], f8[:, ::1], f8[::1], f8[::1], i8)")
+def _extend(
+    indptr: SparseIndices,
+    indices: SparseIndices,
+    weights: Floats,
+    vectors: Floats,
+    diagonal: Floats,
+    lengths: Floats,
+    done: int,
+) -> int:
+    """Fill the tridiagonal matrix from step `done` on; stop short if the space is exhausted.
+
+    The vectors are not normalised: that of step k has length `lengths[k]`.
+    """
+    for step in range(done, len(diagonal)):
+        if lengths[step] < 1e-13:
+            return step
+        current, other = vectors[step % 2], vectors[1 - step % 2]
+        scale = 1 / lengths[step]
+        recede = lengths[step] / lengths[step - 1] if step else 0.0
+        overlap = 0.0
+        for node in range(len(current)):
+            total = 0.0
+            for entry in range(np.uint32(indptr[node]), np.uint32(indptr[node + 1])):
+                total += weights[entry] * current[np.uint32(indices[entry])]
+            other[node] = scale * total - recede * other[node]
+            overlap += other[node] * current[node]
+        diagonal[step] = overlap * scale
+        squares = 0.0
+        for node in range(len(current)):
+            other[node] -= overlap * scale * scale * current[node]
+            squares += other[node] * other[node]
+        lengths[step + 1] = math.sqrt(squares)
+    return len(diagonal)

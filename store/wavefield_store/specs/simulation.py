@@ -1,0 +1,187 @@
+"""The body of a request to simulate, alone or as a part of a study."""
+
+import keyword
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, StrictFloat, model_validator
+
+from wavefield_core import expressions
+from wavefield_core.arrays import Floats
+from wavefield_core.errors import InvalidInput
+from wavefield_core.fields import model
+from wavefield_core.fields.exact import ExactSampler, needs_symmetric_root, symmetric_root
+from wavefield_core.fields.gibbs import ConcliqueSampler, sufficient_sweeps
+from wavefield_core.fields.graph_simulator import GraphSimulator
+from wavefield_core.fields.sampler import Sampler
+from wavefield_core.fields.simulator import TRUTH, Simulator
+from wavefield_core.graphs.graph import Graph
+from wavefield_core.graphs.spectrum import check_eta
+from wavefield_store.limits import Limits
+from wavefield_store.specs.base import Spec
+from wavefield_store.specs.references import GraphReference, TableReference
+
+REPLICATION, ID = "replication", "id"
+MAX_FIELDS = 100
+# Far from overflow, even in the sums of squares of a whole table.
+LARGEST_VALUE = 1e100
+# More than any core achieves, so that only a hopeless request is refused by its estimate.
+GIBBS_UPDATES_PER_SECOND = 1e9
+
+
+def _not_reserved(name: str) -> str:
+    if name in (REPLICATION, ID, TRUTH, *expressions.CONSTANTS) or keyword.iskeyword(name):
+        raise ValueError(f"the name {name!r} is reserved; choose another")
+    return name
+
+
+Name = Annotated[
+    str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64), AfterValidator(_not_reserved)
+]
+ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
+Mean = Annotated[StrictFloat, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
+Spread = Annotated[StrictFloat, Field(ge=0, le=LARGEST_VALUE)]
+Formula = Annotated[str, Field(min_length=1, max_length=expressions.MAX_LENGTH)]
+CorrelationRow = Annotated[list[Annotated[float, Field(ge=-1, le=1)]], Field(max_length=MAX_FIELDS)]
+
+
+class FieldSpec(Spec):
+    """A Gaussian Markov random field, or its transform to uniform margins."""
+
+    name: Name
+    """Its column in the result, and its name in expressions."""
+    eta: float = Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE)
+    """The dependence between neighbours, inside the graph's range; 0 is independence."""
+    margin: Literal["normal", "uniform"] = "normal"
+    """The law at each node: by default standard normal, or uniform on [0, 1]."""
+    mean: Mean | ColumnName | None = None
+    """The mean in place of the margin's own: a number, or a column of `table`."""
+    sd: Spread | ColumnName | None = None
+    """The standard deviation in place of the margin's own: a number, or a column of `table`."""
+
+    def build(self, columns: Mapping[str, Floats]) -> model.Field:
+        mean, sd = (
+            columns[each] if isinstance(each, str) else each for each in (self.mean, self.sd)
+        )
+        return model.Field(self.name, self.eta, self.margin == "uniform", mean, sd)
+
+
+class ResponseSpec(Spec):
+    """The response mean + noise_sd × noise. The other fields are its covariates."""
+
+    name: Name = "y"
+    """Its column in the result; `truth` holds the mean."""
+    mean: Formula | Mean
+    """The regression function, such as `sin(2*pi*x)`."""
+    noise: Name
+    """The field that serves as the noise."""
+    noise_sd: Formula | Spread = "1"
+    """What the noise is multiplied by: a number, or an expression in the covariates."""
+
+    def build(self, covariates: list[str]) -> model.Response:
+        mean = expressions.parse(str(self.mean), covariates, "response.mean")
+        noise_sd = expressions.parse(str(self.noise_sd), covariates, "response.noise_sd")
+        return model.Response(self.name, self.noise, mean, noise_sd)
+
+
+class SimulationSpec(Spec):
+    """Random fields on a graph, and perhaps a response made from them."""
+
+    graph: GraphReference
+    """The id of a stored graph, or the JSON body that would create one."""
+    fields: list[FieldSpec] = Field(min_length=1, max_length=MAX_FIELDS)
+    """The fields to draw."""
+    response: ResponseSpec | None = None
+    """A response to compute from the fields."""
+    copula_correlation: list[CorrelationRow] | None = Field(default=None, max_length=MAX_FIELDS)
+    """The correlations of the noise that drives the fields, in their order; by default none."""
+    sampler: Literal["exact", "conclique"] = "exact"
+    """An exact draw, or the end of a Gibbs chain over concliques."""
+    sweeps: int | None = Field(default=None, ge=1, le=10**9)
+    """The length of each conclique chain; by default, one that is sure to be long enough."""
+    replications: int = Field(default=1, ge=1, le=10**7)
+    """How many independent samples to draw."""
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    """The same seed gives the same numbers, whatever the number of replications."""
+    table: TableReference | None = None
+    """A table with a row for each node, for means and sds by node. It may add islands."""
+    id_column: ColumnName = ID
+    """The column of `table` whose values name the graph's nodes."""
+    unknown_nodes: Literal["error", "drop"] = "error"
+    """What to do with edges to ids that `table` lacks."""
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        names = [field.name for field in self.fields]
+        columns = [*names, self.response.name] if self.response else names
+        for name in columns:
+            if columns.count(name) > 1:
+                raise ValueError(f"the name {name!r} is used twice; give each column its own")
+        if self.response and self.response.noise not in names:
+            raise ValueError(f"response.noise is {self.response.noise!r}; name one of the fields")
+        if self.sweeps is not None and self.sampler != "conclique":
+            raise ValueError('the exact sampler has no sweeps; set "sampler": "conclique"')
+        if self.node_columns and self.table is None:
+            raise ValueError(
+                f"a field's mean or sd names the column {self.node_columns[0]!r}; give the `table` "
+                "that holds it, or write a number without quotes"
+            )
+        return self
+
+    @property
+    def node_columns(self) -> list[str]:
+        """The columns of `table` that the fields use."""
+        return [each for f in self.fields for each in (f.mean, f.sd) if isinstance(each, str)]
+
+    @property
+    def n_columns(self) -> int:
+        return 2 + len(self.fields) + (2 if self.response else 0)
+
+    def check(self, graph: Graph, limits: Limits) -> None:
+        """Refuse what can be refused without drawing; the limits are those on one replication."""
+        if graph.n_nodes == 0:
+            raise InvalidInput("The graph has no nodes. Simulate on one that has some.")
+        limits.enforce("max_simulated_values", graph.n_nodes * self.n_columns, "One replication")
+        if response := self._response():
+            response.check_constants()
+        etas, correlation = self._etas(), self._correlation()
+        for index, field in enumerate(self.fields):
+            check_eta(graph, field.eta, f"The eta of the field {field.name!r} (fields.{index}.eta)")
+        if self.sampler == "conclique":
+            sweeps = self.n_sweeps(graph)
+            seconds = sweeps * len(etas) * graph.n_nodes / GIBBS_UPDATES_PER_SECOND
+            limits.enforce("max_job_seconds", seconds, f"A chain of {sweeps:,} sweeps")
+        elif graph.n_edges:
+            for eta in np.compress(needs_symmetric_root(etas, correlation), etas):
+                symmetric_root(graph, eta)
+
+    def prepare(self, graph: Graph, columns: Mapping[str, Floats] | None = None) -> Simulator:
+        """Set up a request that passed `check`; `columns` has the values of `node_columns`."""
+        correlation = self._correlation()
+        sampler: Sampler
+        if self.sampler == "exact":
+            sampler = ExactSampler(graph, self._etas(), correlation)
+        else:
+            sampler = ConcliqueSampler(graph, self._etas(), self.n_sweeps(graph))
+        fields = [field.build(columns or {}) for field in self.fields]
+        response = self._response()
+        return GraphSimulator(sampler, graph.n_nodes, fields, correlation, response, self.seed)
+
+    def n_sweeps(self, graph: Graph) -> int:
+        return self.sweeps or sufficient_sweeps(graph, self._etas())
+
+    def _etas(self) -> list[float]:
+        return [field.eta for field in self.fields]
+
+    def _response(self) -> model.Response | None:
+        if self.response is None:
+            return None
+        return self.response.build([f.name for f in self.fields if f.name != self.response.noise])
+
+    def _correlation(self) -> Floats:
+        if self.copula_correlation is None:
+            return np.eye(len(self.fields))
+        names = [field.name for field in self.fields]
+        noise = self.response.noise if self.response else None
+        return model.checked_correlation(self.copula_correlation, names, noise)
