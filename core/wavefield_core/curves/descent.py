@@ -1,0 +1,12 @@
+"""A search for the best of an ordered list of settings that tries only a few of them."""
+
+from collections.abc import Callable
+
+
+def descend(error: Callable[[int], float], start: int, count: int) -> int:
+    """Walk from `start` to a local minimum among 0 .. count - 1; `error` should be cached."""
+    best = start
+    for direction in (1, -1):
+        while 0 <= best + direction < count and error(best + direction) < error(best):
+            best += direction
+    return best

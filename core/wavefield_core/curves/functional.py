@@ -1,0 +1,158 @@
+"""The default for curves: local and ridge fits in several semi-metrics, blended by held-out error."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from wavefield_core.arrays import Floats
+from wavefield_core.curves.account import finish
+from wavefield_core.curves.algebra import weighted_sums
+from wavefield_core.curves.blend import Blend, LocalMember, RidgeMember, mix
+from wavefield_core.curves.descent import descend
+from wavefield_core.curves.local import LocalEstimate, LocalFit, Planes
+from wavefield_core.curves.ridge import Profile, RidgeFit, RidgePath
+from wavefield_core.curves.search import Index
+from wavefield_core.curves.stacking import choose_shares, choose_smoother
+from wavefield_core.curves.training import Training, prepare
+from wavefield_core.curves.views import View, choose_views, landmarks_among
+from wavefield_core.curves.weights import Weighting
+from wavefield_core.regression.data import Curves, Sample
+from wavefield_core.regression.fitted import Fit, FitContext
+
+EXCERPT_ROWS = 1000
+LANDMARKS = 400
+MOST_LANDMARKS = 1024
+PROFILES: tuple[Profile, ...] = ("matern", "gaussian")
+COUNTS = (2, 3, 4, 6, 9, 13, 20, 30, 45, 70, 110, 170, 256)
+SLOPE_PENALTIES = np.logspace(-5, 0.5, 12)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A fit with its estimates of the held-out rows, their variances, and its settings."""
+
+    view: int
+    fit: LocalFit | RidgeFit
+    values: Floats
+    variances: Floats
+    settings: dict[str, Any]
+    local: LocalEstimate | None = None
+
+
+def fit_functional(sample: Sample, context: FitContext) -> Fit:
+    training = prepare(sample)
+    views = choose_views(training.excerpt(EXCERPT_ROWS))
+    embeddings = [view.embed(training) for view in views]
+    candidates: list[Candidate] = []
+    for number, (view, embedding) in enumerate(zip(views, embeddings, strict=True)):
+        context.progress(0.2 + 0.75 * number / len(views))
+        points = embedding(training.blocks)
+        candidates += _local_candidates(training, points, number)
+        candidates += _ridge_candidates(training, points, number, view)
+
+    rows = training.holdout.rows
+    residuals = np.stack([training.responses[rows] - each.values for each in candidates], axis=1)
+    shares = dict(zip(candidates, choose_shares(residuals, training, context.seed), strict=True))
+    errors = {each: training.error(each.values, rows) for each in candidates}
+    guide = min((each for each in candidates if each.local), key=lambda c: (-shares[c], errors[c]))
+    assert isinstance(guide.fit, LocalFit) and guide.local
+    members = [guide, *(each for each in candidates if shares[each] > 0 and each is not guide)]
+    smoother = None
+    if isinstance(sample.response, Curves):
+        blended = np.sum([shares[each] * each.values for each in members], axis=0)
+        smoother = choose_smoother(blended, training, sample.response.grid)
+    held_out = mix(
+        [shares[each] for each in members],
+        [(each.values, each.variances) for each in members],
+        guide.local.offsets,
+        guide.fit.points[rows],
+        smoother,
+    )
+    used = sorted({each.view for each in members})
+    placed = [(used.index(each.view), float(shares[each]), each.fit) for each in members]
+    blend = Blend(
+        tuple(embeddings[number] for number in used),
+        tuple(
+            LocalMember(at, share, fit) for at, share, fit in placed if isinstance(fit, LocalFit)
+        ),
+        tuple(
+            RidgeMember(at, share, fit) for at, share, fit in placed if isinstance(fit, RidgeFit)
+        ),
+        training.responses,
+        training.weights,
+        smoother,
+    )
+    described = [
+        {
+            **each.settings,
+            "metric": str(views[each.view].metric),
+            "share": float(shares[each]),
+            "held_out_rmse": (errors[each] / training.responses.shape[1]) ** 0.5,
+        }
+        for each in sorted(candidates, key=lambda each: (-shares[each], errors[each]))
+    ]
+    names = [covariate.name for covariate in training.inputs]
+    chosen = {
+        "candidates": described,
+        "relevance": dict(zip(names, views[0].relevances, strict=True)),
+        "smooths_response": smoother is not None,
+    }
+    return finish(sample, training, blend, held_out, guide.local.nearest, chosen, context)
+
+
+def _ridge_candidates(
+    training: Training, points: Floats, number: int, view: View
+) -> list[Candidate]:
+    most = min(max(LANDMARKS, training.n_rows // 10), MOST_LANDMARKS)
+    candidates = []
+    for profile in (None, *PROFILES):
+        landmarks = profile and landmarks_among(points, most, view.length, profile)
+        path = RidgePath(
+            points, training.responses, training.precisions, training.holdout, landmarks
+        )
+        penalty, _ = path.tune()
+        settings: dict[str, Any] = {"method": "ridge", "penalty": penalty}
+        if profile:
+            settings |= {"method": "kernel_ridge", "kernel": profile, "length": view.length}
+        candidates.append(Candidate(number, path.fit(penalty), *path.held_out(penalty), settings))
+    return candidates
+
+
+def _local_candidates(training: Training, points: Floats, number: int) -> list[Candidate]:
+    """The best local mean and the best local plane."""
+    rows, hidden = training.holdout.rows, training.holdout.hidden_by_row
+    counts = sorted({min(count, training.n_rows - 1) for count in COUNTS})
+    index, queries = Index(points), points[rows]
+    found = index.nearest(queries, counts[-1], hidden)
+    weightings = [Weighting("kernel_knn", count, "epanechnikov") for count in counts]
+
+    @cache
+    def weights(step: int) -> Floats:
+        return weightings[step].weigh(found, training.weights)[0]
+
+    def error(final_weights: Floats) -> float:
+        return training.error(weighted_sums(found.rows, final_weights, training.responses), rows)
+
+    penalty_step = len(SLOPE_PENALTIES) * 2 // 3
+
+    @cache
+    def best_plane(step: int) -> tuple[float, float]:
+        nonlocal penalty_step
+        planes = Planes(points, queries, found, weights(step), counts[step])
+        plane_error = cache(lambda at: error(planes.weights(SLOPE_PENALTIES[at])))
+        penalty_step = descend(plane_error, penalty_step, len(SLOPE_PENALTIES))
+        return plane_error(penalty_step), float(SLOPE_PENALTIES[penalty_step])
+
+    mean = descend(cache(lambda step: error(weights(step))), min(6, len(counts) - 1), len(counts))
+    plane = descend(lambda step: best_plane(step)[0], min(mean + 4, len(counts) - 1), len(counts))
+    candidates = []
+    for step, penalty in ((mean, None), (plane, best_plane(plane)[1])):
+        fit = LocalFit.on(index, weightings[step], penalty)
+        local = fit.estimate(queries, training.responses, training.weights, hidden=hidden)
+        settings: dict[str, Any] = {"method": "kernel_knn", "k": counts[step]}
+        if penalty is not None:
+            settings |= {"method": "local_linear", "penalty": penalty}
+        candidates.append(Candidate(number, fit, local.values, local.variances, settings, local))
+    return candidates

@@ -1,0 +1,81 @@
+"""Integrals, derivatives and interpolation on a grid that may be uneven."""
+
+import math
+
+import numpy as np
+
+from wavefield_core.arrays import Floats, Indices
+from wavefield_core.compiled import kernel
+
+MOST_WINDOWS = 512
+
+
+def quadrature(grid: Floats) -> Floats:
+    """Weights in proportion to the spacing around each point, which add up to the grid's length."""
+    if len(grid) == 1:
+        return np.ones(1)
+    spacing = np.gradient(grid)
+    return np.asarray(spacing * ((grid[-1] - grid[0]) / spacing.sum()))
+
+
+def narrowest_window(n_points: int, order: int) -> int:
+    """The window of finite differences, or on a long grid one that leaves no point unused."""
+    return max(order + 1, 2 * math.ceil(n_points / MOST_WINDOWS))
+
+
+def derivative_map(grid: Floats, order: int, window: int) -> Floats:
+    """A matrix D such that the length of `curve @ D` is the L2 norm of the curve's derivative.
+
+    The derivative is that of the polynomial of degree `order` fitted to each run of `window`
+    points, so a window of order + 1 gives finite differences and a wider one smooths.
+    """
+    n_windows = len(grid) - window + 1
+    starts = np.arange(0, n_windows, math.ceil(n_windows / MOST_WINDOWS))
+    points = starts[:, np.newaxis] + np.arange(window)
+    centres = grid[points].mean(axis=1, keepdims=True)
+    widths = np.ptp(grid[points], axis=1, keepdims=True)
+    powers = ((grid[points] - centres) / widths)[..., np.newaxis] ** np.arange(order + 1)
+    stencils = math.factorial(order) * np.linalg.pinv(powers)[:, order] / widths**order
+    matrix = np.zeros((len(grid), len(starts)))
+    matrix[points, np.arange(len(starts))[:, np.newaxis]] = stencils
+    return np.asarray(matrix * np.sqrt(quadrature(centres[:, 0])))
+
+
+@kernel("(f8[::1], f8[::1], i8[::1], f8[::1])")
+def resample(values: Floats, arguments: Floats, offsets: Indices, grid: Floats) -> Floats:
+    """Move curves to `grid`; curve i is `values` at increasing `arguments`, from offsets[i].
+
+    A point comes from the cubic through the four around it, or from the line through two where
+    the four are uneven or incomplete. It is NaN beside a missing point and beyond the ends.
+    """
+    curves = np.full((len(offsets) - 1, len(grid)), np.nan)
+    for row in range(len(curves)):
+        start, stop = offsets[row], offsets[row + 1]
+        if start == stop:
+            continue
+        slack = 1e-9 * (arguments[stop - 1] - arguments[start])
+        right = start
+        for point in range(len(grid)):
+            at = grid[point]
+            while right < stop - 1 and arguments[right] < at - slack:
+                right += 1
+            if abs(arguments[right] - at) <= slack:
+                curves[row, point] = values[right]
+            elif right > start and at < arguments[right]:
+                step = arguments[right] - arguments[right - 1]
+                share = (at - arguments[right - 1]) / step
+                curves[row, point] = (1 - share) * values[right - 1] + share * values[right]
+                first = min(max(right - 2, start), stop - 4)
+                if first < start:
+                    continue
+                cubic = gain = 0.0
+                for term in range(first, first + 4):
+                    weight = 1.0
+                    for other in range(first, first + 4):
+                        if other != term:
+                            weight *= (at - arguments[other]) / (arguments[term] - arguments[other])
+                    cubic += weight * values[term]
+                    gain += abs(weight)
+                if gain < 2 and not np.isnan(cubic):
+                    curves[row, point] = cubic
+    return curves

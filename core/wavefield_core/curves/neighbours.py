@@ -1,0 +1,167 @@
+"""Nearest-neighbour and kernel regression, with the settings left open chosen by held-out error."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from wavefield_core.arrays import Floats, Indices
+from wavefield_core.curves.account import finish
+from wavefield_core.curves.algebra import principal_axes, spread_rows, weighted_sums
+from wavefield_core.curves.blend import Blend, LocalMember, mix
+from wavefield_core.curves.holdout import Holdout
+from wavefield_core.curves.local import BLOCK_VALUES, LocalFit, join_estimates
+from wavefield_core.curves.metrics import (
+    Embedding,
+    Metric,
+    covariate_maps,
+    pls_rotation,
+)
+from wavefield_core.curves.options import Family, Options
+from wavefield_core.curves.search import Index, Neighbours
+from wavefield_core.curves.training import Training, prepare
+from wavefield_core.curves.weights import Weighting
+from wavefield_core.regression.data import Sample
+from wavefield_core.regression.fitted import Fit, FitContext
+
+EXCERPT_ROWS = 600
+AXES_ROWS = 5000
+PLS_FOLDS = 5
+FIRST_DEPTH = 64
+MOST_DEPTH = 4096
+
+
+def fit_neighbours(sample: Sample, options: Options, context: FitContext) -> Fit:
+    training = prepare(sample)
+    metrics, families = options.metrics(training), options.families(training)
+    metric, family = metrics[0], families[0]
+    if len(metrics) > 1 or len(families) > 1:
+        excerpt = training.excerpt(max(EXCERPT_ROWS, 2 * len(options.rank_weights or ())))
+        # The excerpt stands for the whole, so a given k becomes the same share of its rows.
+        scaled = options
+        if options.k and not options.rank_weights:
+            scaled = replace(options, k=-(-options.k * excerpt.n_rows // training.n_rows))
+        trials = [Trial(excerpt, each, scaled) for each in metrics]
+        trial = min(trials, key=lambda each: each.best(family)[0])
+        metric, family = trial.metric, min(families, key=lambda each: trial.best(each)[0])
+    context.progress(0.4)
+    trial = Trial(training, metric, options)
+    weighting = trial.best(family)[1]
+    context.progress(0.8)
+
+    estimates, points = [], []
+    for index, holdout in trial.parts:
+        points.append(index.points[holdout.rows])
+        estimates.append(
+            LocalFit.on(index, weighting).estimate(
+                points[-1], training.responses, training.weights, hidden=holdout.hidden_by_row
+            )
+        )
+    local = join_estimates(estimates)
+    order = np.concatenate([holdout.rows for _, holdout in trial.parts]).argsort()
+    part = (local.values[order], local.variances[order])
+    fit = LocalFit.on(trial.index, weighting)
+    held_out = mix([1.0], [part], local.offsets[order], fit.points[training.holdout.rows], None)
+    member = LocalMember(0, 1.0, fit)
+    blend = Blend((trial.embedding,), (member,), (), training.responses, training.weights)
+    chosen = options.completed(metric, weighting)
+    return finish(sample, training, blend, held_out, local.nearest, chosen, context)
+
+
+class Trial:
+    """The held-out rows' neighbours under one semi-metric, found once for all weightings."""
+
+    def __init__(self, training: Training, metric: Metric, options: Options) -> None:
+        self.metric, self._training, self._options = metric, training, options
+        scaled = options.scale_covariates and len(training.inputs) > 1
+        maps = covariate_maps(training.inputs, training.blocks, metric, scaled=scaled)
+        points, rotation = Embedding(maps)(training.blocks), None
+        if metric.name == "pca":
+            leading = points[spread_rows(len(points), AXES_ROWS)]
+            rotation = principal_axes(leading - leading.mean(axis=0), metric.components or 1)[0]
+        elif metric.name == "pls":
+            rotation = pls_rotation(points, training.responses, metric.components or 1)
+        self.embedding = Embedding(maps, rotation)
+        self.index = Index(points if rotation is None else self.embedding(training.blocks))
+        self.parts = [(self.index, training.holdout)]
+        if metric.name == "pls":
+            self.parts = list(self._refitted(points))
+        self._found: list[tuple[Indices, Neighbours]] = []
+        self._depth = 0
+
+    def best(self, family: Family) -> tuple[float, Weighting]:
+        """The weighting of this family with the least held-out error, and that error."""
+        scheme, kernel = family
+        options, n_rows = self._options, self._training.n_rows
+        if options.k or options.rank_weights or options.bandwidth:
+            ranks = None if options.rank_weights is None else np.array(options.rank_weights)
+            k = options.k or len(options.rank_weights or ()) or None
+            given = Weighting(scheme, k, kernel, options.bandwidth, ranks)
+            depth = 2 * given.ranks if k else EXCERPT_ROWS
+            self._search(n_rows if kernel == "gaussian" else depth)
+            return self._error(given), given
+        visible = n_rows - int(np.diff(self._training.holdout.hidden.indptr).max())
+        # A fixed window holds more rows than the typical number wherever they are dense.
+        spare = 4 if scheme == "nadaraya_watson" else 1
+        most, deepest = FIRST_DEPTH, max(1, min(visible, MOST_DEPTH))
+        errors: dict[int, tuple[float, Weighting]] = {}
+        while True:
+            most = min(most, deepest)
+            self._search(n_rows if kernel == "gaussian" else spare * most)
+            for k in sorted(set(_counts(most)) - set(errors)):
+                weighting = self._weighting(family, k)
+                errors[k] = self._error(weighting), weighting
+            best = min(errors, key=lambda k: errors[k][0])
+            if best <= 0.6 * most or most == deepest:
+                return errors[best]
+            most *= 4
+
+    def _weighting(self, family: Family, k: int) -> Weighting:
+        scheme, kernel = family
+        if scheme != "nadaraya_watson":
+            return Weighting(scheme, k, kernel)
+        radii = np.concatenate([found.distances[:, k - 1] for _, found in self._found])
+        bandwidth = float(np.median(radii)) or float(radii.mean()) or 1.0
+        if kernel == "gaussian":
+            # In many dimensions distances are much alike, and the best width is far below them.
+            bandwidth *= min(1.0, 0.1 * k**0.5)
+        return Weighting(scheme, None, kernel, bandwidth)
+
+    def _search(self, depth: int) -> None:
+        depth = min(depth, self._training.n_rows)
+        if depth <= self._depth:
+            return
+        self._depth, self._found = depth, []
+        stride = -(-depth * len(self._training.holdout.rows) // (16 * BLOCK_VALUES))
+        for index, holdout in self.parts:
+            rows, hidden = holdout.rows[::stride], holdout.hidden_by_row[::stride]
+            self._found.append((rows, index.nearest(index.points[rows], depth, hidden)))
+
+    def _error(self, weighting: Weighting) -> float:
+        training, total = self._training, 0.0
+        for rows, found in self._found:
+            weights, _ = weighting.weigh(found, training.weights)
+            estimates = weighted_sums(found.rows, weights, training.responses)
+            total += training.error(estimates, rows) * len(rows)
+        return total / sum(len(rows) for rows, _ in self._found)
+
+    def _refitted(self, points: Floats) -> Iterator[tuple[Index, Holdout]]:
+        """PLS has seen the responses, so each group of folds gets a map learned without it."""
+        holdout, responses = self._training.holdout, self._training.responses
+        groups = holdout.folds * PLS_FOLDS // (holdout.folds.max() + 1)
+        for group in np.unique(groups):
+            part = holdout.part(np.flatnonzero(groups == group))
+            seen = np.ones(len(points), dtype=bool)
+            seen[part.hidden.indices] = False
+            if not seen.any():
+                seen[:] = True
+            rotation = pls_rotation(points[seen], responses[seen], self.metric.components or 1)
+            yield Index(points @ rotation), part
+
+
+def _counts(most: int) -> list[int]:
+    """Every count up to 12, then steps of about an eighth."""
+    counts = [1]
+    while counts[-1] < most:
+        counts.append(min(most, max(counts[-1] + 1, round(counts[-1] * 1.125))))
+    return counts

@@ -1,0 +1,210 @@
+"""Ridge regression on a point's coordinates, and on its likeness to landmarks (kernel ridge)."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Literal
+
+import numpy as np
+
+from wavefield_core.arrays import Floats, Indices
+from wavefield_core.curves.algebra import require, row_product, squared_norms
+from wavefield_core.curves.descent import descend
+from wavefield_core.curves.holdout import Holdout
+
+Profile = Literal["gaussian", "matern"]
+Product = Callable[[Floats, Floats], Floats]
+
+BLOCK_ROWS = 4096
+# In units of the features' total sum of squares.
+PENALTIES = np.logspace(-11, 1, 25)
+IDLE_DIRECTION = 1e-2
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """The features k(x, landmark) of the kernel `profile`(distance / length) + slope * <x, y>."""
+
+    coordinates: Floats  # (n_coordinates, n_landmarks)
+    length: float
+    profile: Profile
+    slope: float
+
+    @cached_property
+    def _squared_norms(self) -> Floats:
+        return np.asarray((self.coordinates**2).sum(axis=0))
+
+    def __call__(self, points: Floats, product: Product = np.matmul) -> Floats:
+        inner = product(points, self.coordinates)
+        squares = squared_norms(points)[:, np.newaxis] + self._squared_norms - 2 * inner
+        if self.profile == "gaussian":
+            likeness = np.exp(np.maximum(squares, 0) * (-0.5 / self.length**2))
+        else:
+            scaled = np.sqrt(np.maximum(squares, 0) * (3 / self.length**2))
+            likeness = (1 + scaled) * np.exp(-scaled)
+        return np.asarray(likeness + self.slope * inner)
+
+    def whitening(self) -> Floats:
+        """The map after which a plain ridge penalty is the kernel's norm."""
+        values, vectors = np.linalg.eigh(self(self.coordinates.T))
+        kept = values > 1e-12 * values[-1]
+        return np.asarray(vectors[:, kept] / np.sqrt(values[kept]))
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeFit:
+    """The estimate is intercept + (features - centre) @ coefficients.
+
+    Its variance, in units of the noise's, is least_variance + |(features - centre) @ root|².
+    """
+
+    landmarks: Landmarks | None
+    centre: Floats
+    intercept: Floats
+    coefficients: Floats
+    root: Floats
+    least_variance: float
+
+    def estimate(self, points: Floats, *, variances: bool) -> tuple[Floats, Floats]:
+        """The values, and their variances if asked for (else zeros)."""
+        features = points if self.landmarks is None else self.landmarks(points, row_product)
+        features = features - self.centre
+        values = self.intercept + row_product(features, self.coefficients)
+        if not variances:
+            return values, np.zeros(len(points))
+        return values, self.least_variance + squared_norms(row_product(features, self.root))
+
+    def check(self, n_coordinates: int, n_outputs: int) -> None:
+        width = n_coordinates
+        if self.landmarks is not None:
+            width = self.landmarks.coordinates.shape[-1]
+            require(self.landmarks.coordinates.shape == (n_coordinates, width), "landmarks")
+        require(self.centre.shape == (width,) and self.intercept.shape == (n_outputs,), "means")
+        require(self.coefficients.shape == (width, n_outputs), "coefficients")
+        require(self.root.ndim == 2 and len(self.root) == width, "coefficients")
+
+
+class RidgePath:
+    """The fits for every penalty from one eigendecomposition, and their exact held-out errors.
+
+    With hat matrix H and residuals r, the residuals of rows B under the fit that leaves them out
+    are (I - H_BB)⁻¹ r_B, so no fold is refitted.
+    """
+
+    def __init__(
+        self,
+        points: Floats,
+        responses: Floats,
+        weights: Floats,
+        holdout: Holdout,
+        landmarks: Landmarks | None = None,
+    ) -> None:
+        self._holdout, self._landmarks = holdout, landmarks
+        self._scored_responses, self._scored_weights = (
+            responses[holdout.rows],
+            weights[holdout.rows],
+        )
+        self._total = float(weights.sum())
+        self._intercept = weights @ responses / self._total
+        whitening = None if landmarks is None else landmarks.whitening()
+
+        def features(rows: slice | Indices) -> Floats:
+            return points[rows] if landmarks is None else landmarks(points[rows])
+
+        roots = np.sqrt(weights)[:, np.newaxis]
+        blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, len(points), BLOCK_ROWS)]
+        sums, gram, moments = np.zeros((3, 1))
+        for block in blocks:
+            raw = features(block)
+            white = (raw if whitening is None else raw @ whitening) * roots[block]
+            sums = sums + weights[block] @ raw
+            gram = gram + white.T @ white
+            moments = moments + white.T @ ((responses[block] - self._intercept) * roots[block])
+        self._centre = sums / self._total
+        mean = self._centre if whitening is None else self._centre @ whitening
+        values, vectors = np.linalg.eigh(gram - self._total * np.outer(mean, mean))
+        self._values = np.maximum(values, 0)
+        self._unit = max(self._values.sum(), 1e-3 * np.trace(gram)) or 1.0
+        self._axes = vectors if whitening is None else whitening @ vectors
+        self._moments = vectors.T @ moments
+
+        needed = np.unique(holdout.hidden.indices)
+        self._position = np.full(len(points), len(needed))
+        self._position[needed] = np.arange(len(needed))
+        # The last row stays zero, and pads the folds to one size.
+        self._scores = np.zeros((len(needed) + 1, len(values)))
+        self._targets = np.zeros((len(needed) + 1, responses.shape[1]))
+        self._roots = np.append(roots[needed], 0.0)
+        for start in range(0, len(needed), BLOCK_ROWS):
+            rows = needed[start : start + BLOCK_ROWS]
+            at = self._position[rows]
+            self._scores[at] = (features(rows) - self._centre) @ self._axes * roots[rows]
+            self._targets[at] = (responses[rows] - self._intercept) * roots[rows]
+
+    def tune(self) -> tuple[float, float]:
+        """The best penalty, and its mean squared held-out error."""
+
+        @cache
+        def error(step: int) -> float:
+            residuals = self._scored_responses - self.held_out(PENALTIES[step])[0]
+            return float(self._scored_weights @ squared_norms(residuals) / len(residuals))
+
+        step = descend(error, self._first_guess(), len(PENALTIES))
+        return float(PENALTIES[step]), error(step)
+
+    def held_out(self, penalty: float) -> tuple[Floats, Floats]:
+        """The estimate for each scored row without its hidden rows, and the estimate's variance."""
+        factors = self._factors(penalty)
+        residuals = self._targets - self._scores @ (factors[:, np.newaxis] * self._moments)
+        rows, folds = self._holdout.rows, self._holdout.folds
+        held, gains = np.empty(self._scored_responses.shape), np.empty(len(rows))
+        for first, members in self._padded_folds():
+            scores, roots = self._scores[members], self._roots[members]
+            hat = (scores * factors) @ scores.transpose(0, 2, 1)
+            hat += roots[:, :, np.newaxis] * roots[:, np.newaxis] / self._total
+            inverse = np.linalg.inv(np.eye(members.shape[1]) * (1 + 1e-12) - hat)
+            entries = np.flatnonzero((folds >= first) & (folds < first + len(members)))
+            fold = folds[entries] - first
+            slot = (members[fold] == self._position[rows[entries], np.newaxis]).argmax(axis=1)
+            held[entries] = (inverse @ residuals[members])[fold, slot]
+            gains[entries] = inverse[fold, slot, slot]
+        estimates = self._scored_responses - held / np.sqrt(self._scored_weights)[:, np.newaxis]
+        return estimates, np.maximum(gains - 1, 0) / self._scored_weights
+
+    def fit(self, penalty: float) -> RidgeFit:
+        factors = self._factors(penalty)
+        return RidgeFit(
+            self._landmarks,
+            self._centre,
+            self._intercept,
+            self._axes @ (factors[:, np.newaxis] * self._moments),
+            np.ascontiguousarray((self._axes * np.sqrt(factors))[:, factors > 0]),
+            1 / self._total,
+        )
+
+    def _factors(self, penalty: float) -> Floats:
+        ridge = penalty * self._unit
+        return np.asarray((self._values > IDLE_DIRECTION * ridge) / (self._values + ridge))
+
+    def _first_guess(self) -> int:
+        """The penalty that leaving out single rows prefers, which costs little to find."""
+        rows = self._position[self._holdout.rows]
+        scores, targets = self._scores[rows], self._targets[rows]
+        steps = range(0, len(PENALTIES), 3)
+        errors = []
+        for step in steps:
+            factors = self._factors(PENALTIES[step])
+            slack = 1 - scores**2 @ factors - self._roots[rows] ** 2 / self._total
+            residuals = targets - scores @ (factors[:, np.newaxis] * self._moments)
+            errors.append(squared_norms(residuals) @ np.maximum(slack, 1e-12) ** -2)
+        return steps[int(np.argmin(errors))]
+
+    def _padded_folds(self) -> Iterator[tuple[int, Indices]]:
+        """Blocks of folds: the number of the first, and the positions of each one's hidden rows."""
+        hidden = self._holdout.hidden
+        sizes = np.diff(hidden.indptr)
+        members = np.full((len(sizes), sizes.max()), len(self._scores) - 1)
+        members[np.arange(sizes.max()) < sizes[:, np.newaxis]] = self._position[hidden.indices]
+        step = max(1, BLOCK_ROWS // sizes.max())
+        for first in range(0, len(sizes), step):
+            yield first, members[first : first + step]

@@ -1,0 +1,91 @@
+"""The coordinates in which the default estimator's candidates work, and the choice among them."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from wavefield_core.arrays import Floats
+from wavefield_core.curves.algebra import principal_axes, spread_rows, squared_norms
+from wavefield_core.curves.descent import descend
+from wavefield_core.curves.inputs import CurveInput
+from wavefield_core.curves.metrics import Embedding, Metric, covariate_maps, derivative_metrics
+from wavefield_core.curves.ridge import Landmarks, Profile, RidgePath
+from wavefield_core.curves.training import Training
+
+AXES_ROWS = 3000
+MOST_AXES = 128
+KERNEL_AXES = 48
+TRIAL_LANDMARKS = 128
+LENGTHS = 2.0 ** np.arange(-4, 6)
+RELEVANCES = (0.0, 1 / 16, 1 / 4, 1 / 2, 1.0, 2.0, 4.0, 16.0)
+MOST_WEIGHED = 12
+SLOPE = 0.0
+
+
+@dataclass(frozen=True)
+class View:
+    """A semi-metric, a factor on each covariate, and the length of a kernel that suits them."""
+
+    metric: Metric
+    relevances: tuple[float, ...]
+    length: float = 2.0
+
+    def embed(self, training: Training) -> Embedding:
+        """Principal components of the weighted covariates, at a typical distance of 1 from 0."""
+        rows = spread_rows(training.n_rows, AXES_ROWS)
+        blocks = [block[rows] for block in training.blocks]
+        maps = covariate_maps(training.inputs, blocks, self.metric, scaled=True)
+        maps = tuple(each * factor for each, factor in zip(maps, self.relevances, strict=True))
+        points = Embedding(maps)(blocks)
+        lengths = np.sqrt(squared_norms(points - np.median(points, axis=0)))
+        unit = float(np.median(lengths)) or float(lengths.mean()) or 1.0
+        return Embedding(maps, principal_axes(points, MOST_AXES)[0] / unit)
+
+
+def landmarks_among(points: Floats, most: int, length: float, profile: Profile) -> Landmarks:
+    chosen = points[spread_rows(len(points), most)]
+    return Landmarks(np.ascontiguousarray(chosen.T), length, profile, SLOPE)
+
+
+def choose_views(excerpt: Training) -> list[View]:
+    """The plain distance and the best smoothing of each derivative, best first."""
+
+    @cache
+    def points(view: View) -> Floats:
+        return view.embed(excerpt)(excerpt.blocks)
+
+    @cache
+    def error(view: View) -> float:
+        embedded = points(replace(view, length=1.0))
+        landmarks = landmarks_among(embedded, TRIAL_LANDMARKS, view.length, "matern")
+        path = RidgePath(
+            embedded, excerpt.responses, excerpt.precisions, excerpt.holdout, landmarks
+        )
+        return path.tune()[1]
+
+    def with_best_length(view: View) -> View:
+        trials = [replace(view, length=float(length)) for length in LENGTHS]
+        return trials[descend(lambda step: error(trials[step]), trials.index(view), len(trials))]
+
+    def with_best_relevance(view: View, position: int) -> View:
+        before, after = view.relevances[:position], view.relevances[position + 1 :]
+        trials = [replace(view, relevances=(*before, each, *after)) for each in RELEVANCES]
+        return trials[descend(lambda step: error(trials[step]), trials.index(view), len(trials))]
+
+    plain = View(Metric(), (1.0,) * len(excerpt.inputs))
+    if len(excerpt.inputs) > 1:
+        # The curves come last, so that they are judged against other covariates at their best.
+        order = sorted(
+            range(len(excerpt.inputs)), key=lambda at: isinstance(excerpt.inputs[at], CurveInput)
+        )
+        for position in order[-MOST_WEIGHED:]:
+            plain = with_best_relevance(plain, position)
+    views = [with_best_length(plain)]
+    for order_ in (1, 2):
+        trials = [
+            replace(views[0], metric=each) for each in derivative_metrics(excerpt.inputs, [order_])
+        ]
+        if trials:
+            views.append(with_best_length(min(trials, key=error)))
+    return sorted(views, key=error)
