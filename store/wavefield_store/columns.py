@@ -6,6 +6,7 @@ or 1.10 is a number or a name. Errors name the cell, so read columns before filt
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -26,18 +27,31 @@ CATEGORY = {b"wavefield.category": b"true"}
 
 _TEXT = pa.string()
 _DOUBLE = pa.float64()
-_DECIMAL = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:[.,]([0-9]*?)0*)?")
+_TRUTHS = ("true", "false")
+_DECIMAL = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.([0-9]*))?")
 
 # Raises the error for the value at an index, given the rest of the sentence.
 Refuse = Callable[[int, str], NoReturn]
+
+
+def find_column(table: pa.Table, name: str) -> str | None:
+    """The table's spelling of a name: itself, or else the only one that differs just in case."""
+    names: list[str] = table.column_names
+    if name in names:
+        return name
+    wanted = _tidied(name).casefold()
+    alike = [known for known in names if _tidied(known).casefold() == wanted]
+    return alike[0] if len(alike) == 1 else None
 
 
 def column(table: pa.Table, name: str) -> pa.Array:
     """The column in one piece, or an error that suggests what was meant."""
     index = table.schema.get_field_index(name)
     if index < 0:
-        names = {known.casefold(): known for known in table.column_names}
-        near = difflib.get_close_matches(name[:100].casefold(), names, n=3)
+        if (spelling := find_column(table, name)) is not None:
+            return column(table, spelling)
+        names = {known.casefold()[:100]: known for known in table.column_names}
+        near = difflib.get_close_matches(name.casefold()[:100], names, n=3, cutoff=0.5)
         advice = f" Did you mean {listed([names[key] for key in near])}?" if near else ""
         raise InvalidInput(
             f"The table has no column {quoted(name)}.{advice} "
@@ -56,22 +70,18 @@ def as_ids(table: pa.Table, name: str) -> pa.StringArray:
 def as_numbers(table: pa.Table, name: str) -> Floats:
     """A new array of the column's numbers, with NaN where one is missing."""
     values = _single_values(table, name, "number")
-    return _numbers(values, table, _refuser(table, name, values))
+    mark = decimal_mark(table) if values.type == _TEXT else ""
+    return _numbers(values, mark, _refuser(table, name, values))
 
 
 def holds_numbers(table: pa.Table, name: str) -> bool:
     """Whether the column is meant as numbers, even if some cells cannot be read as such."""
     values = column(table, name)
-    if table.field(name).metadata == CATEGORY:
+    if table.field(find_column(table, name)).metadata == CATEGORY:
         return False
     if values.type != _TEXT:
         return bool(pa.types.is_integer(values.type) or pa.types.is_floating(values.type))
-    sample = values[:10_000]
-    if sample.null_count == len(sample) or numerals.without_missing(sample).null_count > 5000:
-        sample = values
-    elif len(values) > len(sample):
-        sample = values.take(np.random.default_rng(0).integers(len(values), size=len(sample)))
-    return numerals.looks_numeric(sample) and not _are_padded_codes(values)
+    return numerals.looks_numeric(values) and not _are_padded_codes(values)
 
 
 def holds_lists(table: pa.Table, name: str) -> bool:
@@ -87,14 +97,13 @@ def as_labels(table: pa.Table, name: str) -> pa.StringArray:
     """Each cell's category, spelt the same whichever format carried it; null where missing."""
     values = _single_values(table, name, "category")
     encoded = values.dictionary_encode()
-    spellings = [text.strip() for text in _plain_text(encoded.dictionary).fill_null("").to_pylist()]
-    labels = {text: _label(text) for text in spellings if text}
+    spellings = [_tidied(text or "") for text in _plain_text(encoded.dictionary).to_pylist()]
+    mark = decimal_mark(table)
+    labels = {text: _label(text, mark) for text in spellings if text}
     # NA is a region or a country among names, and a gap among numbers or truth values.
-    names = (label for label in labels.values() if label.lower() not in numerals.MISSING)
-    if all(label in ("true", "false") or _DECIMAL.fullmatch(label) for label in names):
-        only_gaps = all(text.lower() in numerals.MISSING for text in labels)
-        if not only_gaps:
-            labels = {k: v for k, v in labels.items() if k.lower() not in numerals.MISSING}
+    others = {text: label for text, label in labels.items() if text not in ("NA", "NaN")}
+    if others and all(each in _TRUTHS or _DECIMAL.fullmatch(each) for each in others.values()):
+        labels = others
     first_spelling: dict[str, str] = {}
     for text, label in labels.items():
         if first_spelling.setdefault(label, text) != text and "." in label:
@@ -117,7 +126,7 @@ def as_id_lists(table: pa.Table, name: str) -> pa.ListArray:
 def as_number_lists(table: pa.Table, name: str) -> pa.ListArray:
     """A list of doubles for each row, with NaN for a missing value, or null for a missing list."""
     lists, items, refuse = _list_items(table, name)
-    return _refilled(lists, pa.array(_numbers(items, pa.table({}), refuse)))
+    return _refilled(lists, pa.array(_numbers(items, "", refuse)))
 
 
 def _single_values(table: pa.Table, name: str, wanted: str) -> pa.Array:
@@ -163,10 +172,10 @@ def _plain_text(values: pa.Array) -> pa.StringArray:
     return pc.coalesce(digits, pa.array(numbers, mask=np.isnan(numbers)).cast(_TEXT))
 
 
-def _numbers(values: pa.Array, table: pa.Table, refuse: Refuse) -> Floats:
+def _numbers(values: pa.Array, file_mark: str, refuse: Refuse) -> Floats:
     if values.type == _TEXT:
         try:
-            values = numerals.parse_numbers(values, decimal_mark(table))
+            values, _ = numerals.parse_numbers(values, file_mark)
         except numerals.UnreadableNumber as error:
             refuse(
                 error.index,
@@ -195,11 +204,16 @@ def _are_padded_codes(text: pa.Array) -> bool:
     )
 
 
-def _label(text: str) -> str:
-    if text.lower() in ("true", "false"):
+def _tidied(text: str) -> str:
+    """Without the differences that no reader sees: kinds of blank, and how accents are stored."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def _label(text: str, mark: str) -> str:
+    if text.lower() in _TRUTHS:
         return text.lower()
-    if number := _DECIMAL.fullmatch(text):
-        return f"{number[1]}.{number[2]}" if number[2] else number[1]
+    if number := _DECIMAL.fullmatch(text.replace(",", ".") if mark == "," else text):
+        return f"{number[1]}.{(number[2] or '').rstrip('0')}".rstrip(".")
     return text
 
 

@@ -125,8 +125,8 @@ def _respelling(unknown: pa.StringArray, spare: pa.StringArray) -> str | None:
             lambda ids: pc.replace_substring_regex(ids, r"^0+|[.,]0+$", ""),
         ),
         (
-            "if capitals and surrounding spaces were ignored",
-            lambda ids: pc.utf8_lower(pc.utf8_trim_whitespace(ids)),
+            "if capitals, surrounding spaces and the encoding of accents were ignored",
+            lambda ids: pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(ids, "NFKD"))),
         ),
     ):
         twins = pc.index_in(simplified(unknown), simplified(spare))

@@ -29,6 +29,8 @@ class Limits(BaseSettings):
     """basis functions in a fit"""
     max_simulated_values: PositiveInt = 100_000_000
     """values in a simulated table"""
+    max_cached_model_bytes: PositiveInt = 1024 * MIB
+    """bytes of loaded models in an API process"""
     max_queued_jobs: PositiveInt = 1000
     """jobs waiting in the queue"""
     max_job_seconds: PositiveFloat = 3600

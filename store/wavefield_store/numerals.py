@@ -18,10 +18,10 @@ _EXPONENT = "(?:[eE][+-]?[0-9]+)?"
 _EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 # Looser than any number we read: amounts and percentages are numbers to refuse, not categories.
 _NUMBER_LIKE = (
-    rf"^\(?[+−-]?[$€£¥]? ?[+−-]?[.,]?[0-9][0-9.,{_SPACERS}]*{_EXPONENT}[%$€£¥]?\)?$"
+    rf"^\(?[+−-]?[$€£¥]? ?[+−-]?[.,]?[0-9][0-9.,{_SPACERS}]*{_EXPONENT}[%$€£¥-]?\)?$"
     "|^[+-]?(?i:inf|infinity)$"
 )
-# The share of a long column that is enough to tell what it holds.
+# So many cells of a long column are enough to tell what it holds.
 _SAMPLE_SIZE = 2000
 
 
@@ -65,35 +65,52 @@ def prevailing_mark(cells: Iterable[str]) -> str:
 
 def looks_numeric(text: pa.Array) -> bool:
     """Whether at least half of the cells with a value are meant as numbers."""
-    present = without_missing(text).drop_null()
-    if len(present) > _SAMPLE_SIZE:
-        # Evenly spaced rows could fall in step with a pattern in the column.
-        present = present.take(np.random.default_rng(0).integers(len(present), size=_SAMPLE_SIZE))
+    present = without_missing(_sample(text)).drop_null()
+    if len(text) > _SAMPLE_SIZE > 10 * len(present):
+        present = _sample(without_missing(text).drop_null())
     return 2 * int(np.count_nonzero(matches(present, _NUMBER_LIKE))) >= len(present)
 
 
-def parse_numbers(text: pa.Array, file_mark: str = "") -> pa.Array:
-    """Read cells as doubles, with one decimal mark for them all.
+def _sample(text: pa.Array) -> pa.Array:
+    if len(text) <= _SAMPLE_SIZE:
+        return text
+    # Evenly spaced rows could fall in step with a pattern in the column.
+    return text.take(np.random.default_rng(0).integers(len(text), size=_SAMPLE_SIZE))
+
+
+def parse_numbers(text: pa.Array, file_mark: str = "") -> tuple[pa.Array, str]:
+    """The cells as doubles, and the one decimal mark with which they were all read.
 
     The column's own cells decide the mark. Where all could be read both ways, as 1,234 can,
     `file_mark` decides.
     """
-    if file_mark != "," and (numbers := _cast(text)) is not None:
+    mark = file_mark or "."
+    numbers = _plain_numbers(text, mark)
+    if numbers is None:
+        text = without_missing(text)
+        numbers = _plain_numbers(text, mark)
+    if numbers is None:
+        mark = _column_mark(pc.replace_substring(text, "−", "-"), file_mark)
+        numbers = convert_numbers(text, mark)
+    return numbers, mark
+
+
+def convert_numbers(text: pa.Array, mark: str) -> pa.Array:
+    """Any rows of a column that `parse_numbers` has read with this mark."""
+    if (numbers := _plain_numbers(text, mark)) is not None:
         return numbers
-    text = without_missing(text)
-    if file_mark != "," and (numbers := _cast(text)) is not None:
-        return numbers
-    if file_mark == "," and not pc.any(pc.match_substring(text, ".")).as_py():
-        numbers = _cast(pc.replace_substring(text, ",", "."))
-        if numbers is not None:
-            return numbers
-    text = pc.replace_substring(text, "−", "-")
-    mark = _column_mark(text, file_mark)
+    text = pc.replace_substring(without_missing(text), "−", "-")
     digits = pc.replace_substring_regex(text, f"[{_OTHER_MARK[mark]}{_SPACERS}]", "")
     return pc.replace_substring(digits, ",", ".").cast(pa.float64())
 
 
-def _cast(text: pa.Array) -> pa.Array | None:
+def _plain_numbers(text: pa.Array, mark: str) -> pa.Array | None:
+    """The quick way, for cells that have nothing but a number with this mark."""
+    if mark == "," and len(text):
+        # With the marks exchanged, a cell that had a point fails the cast.
+        validity, offsets, characters = text.buffers()
+        swapped = pa.py_buffer(bytes(characters or b"").translate(bytes.maketrans(b".,", b",.")))
+        text = pa.StringArray.from_buffers(len(text), offsets, swapped, validity, -1, text.offset)
     try:
         # A cast that fails builds an error for every bad cell, so a few cells go first.
         if len(text) > _SAMPLE_SIZE:
@@ -124,8 +141,7 @@ def _column_mark(text: pa.Array, file_mark: str) -> str:
     else:
         # Among plain fractions, a lone 1,234 is as likely a slip as a thousand.
         doubtful &= grouped[mark]
-        proven = (grouped[mark] & ~doubtful).any()
-        if proven or not doubtful.any():
+        if not doubtful.any() or (grouped[mark] & ~doubtful).any():
             return mark
     raise UnreadableNumber(
         int(np.argmax(doubtful)), "where the separator could mark decimals or thousands"

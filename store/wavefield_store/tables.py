@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefield_store import numerals
+from wavefield_store.columns import column
 from wavefield_store.items import NewItem
 from wavefield_store.json_tables import array_of, columns_of
 from wavefield_store.limits import Limits
@@ -16,6 +18,8 @@ from wavefield_store.store import Store
 
 # Field metadata of a column that is kept as a file spelt it, and shown as this type.
 _SHOWN_AS = b"wavefield.shown_as"
+_COLUMN_MARK = b"wavefield.decimal_mark"
+_TRUTH = "^(?i:true|false)$"
 
 
 @dataclass
@@ -59,57 +63,54 @@ def from_ipc(payload: pa.Buffer) -> pa.Table:
 
 
 def as_shown(table: pa.Table) -> pa.Table:
-    """The table with the types that its summary states, and none of our metadata."""
-    if table.schema.metadata is None:
+    """Any rows of a stored table, with the types that its summary states."""
+    if not is_from_text(table):
         return table
-    mark = decimal_mark(table)
     arrays = [
-        _converted(values.combine_chunks(), shown.decode(), mark)
-        if (shown := (field.metadata or {}).get(_SHOWN_AS))
-        else values
+        _converted(values.combine_chunks(), field.metadata) if field.metadata else values
         for field, values in zip(table.schema, table.columns, strict=True)
     ]
     return pa.Table.from_arrays(arrays, names=table.column_names)
 
 
 def _with_shown_types(table: pa.Table) -> pa.Table:
-    mark = decimal_mark(table)
     fields = []
-    for column_field, values in zip(table.schema, table.columns, strict=True):
-        is_id = column_field.name.casefold() in ("id", "source", "target")
-        shown = None if is_id else _shown_type(values.combine_chunks(), mark)
-        fields.append(column_field.with_metadata({_SHOWN_AS: shown}) if shown else column_field)
+    for name in table.column_names:
+        is_id = name.casefold() in ("id", "source", "target")
+        shown = None if is_id else _shown_type(column(table, name), decimal_mark(table))
+        fields.append(pa.field(name, table[name].type, metadata=shown))
     return pa.Table.from_arrays(table.columns, schema=pa.schema(fields, table.schema.metadata))
 
 
-def _shown_type(text: pa.Array, mark: str) -> str | None:
+def _shown_type(text: pa.Array, file_mark: str) -> dict[bytes, str] | None:
     """What a column of text holds, unless showing it so would change a code or a long id."""
+    start = text[:100]
+    if numerals.matches(start, _TRUTH).any():
+        words = numerals.without_missing(text.unique()).drop_null()
+        return {_SHOWN_AS: "boolean"} if numerals.matches(words, _TRUTH).all() else None
+    if text.null_count == len(text) or not numerals.looks_numeric(start):
+        return None
     try:
-        numbers = numerals.parse_numbers(text, mark) if _starts_numeric(text) else None
+        numbers, mark = numerals.parse_numbers(text, file_mark)
     except numerals.UnreadableNumber:
         return None
-    if numbers is None:
-        words = pc.ascii_lower(numerals.without_missing(text.unique())).drop_null()
-        is_truth = pc.is_in(words, pa.array(["true", "false"]))
-        return "boolean" if pc.all(is_truth).as_py() else None
-    if numbers.null_count == len(numbers):
+    values = numbers.to_numpy(zero_copy_only=False)
+    is_whole = not (values > np.floor(values)).any()
+    if is_whole and (np.abs(values) >= 2**53).any():
         return None
-    if not pc.all(pc.equal(pc.floor(numbers), numbers)).as_py():
-        return "number"
-    if numerals.matches(text, r"^[+-]?(0[0-9]|[0-9]{16,}$)").any():
+    if is_whole and numerals.matches(text.filter(pc.starts_with(text, "0")), "^0[0-9]").any():
         return None
-    return "number" if numerals.matches(text, r"[0-9][.,eE]|(?i:inf)").any() else "integer"
+    is_integer = is_whole and not pc.any(pc.match_substring(start, mark)).as_py()
+    return {_SHOWN_AS: "integer" if is_integer else "number", _COLUMN_MARK: mark}
 
 
-def _starts_numeric(text: pa.Array) -> bool:
-    return numerals.looks_numeric(text[:100])
-
-
-def _converted(text: pa.Array, shown: str, mark: str) -> pa.Array:
-    if shown == "boolean":
+def _converted(text: pa.Array, metadata: dict[bytes, bytes]) -> pa.Array:
+    if metadata[_SHOWN_AS] == b"boolean":
         return numerals.without_missing(text).cast(pa.bool_())
-    numbers = numerals.parse_numbers(text, mark)
-    return numbers.cast(pa.int64()) if shown == "integer" else numbers
+    numbers = numerals.convert_numbers(text, metadata[_COLUMN_MARK].decode())
+    if metadata[_SHOWN_AS] == b"integer":
+        return pc.if_else(pc.is_nan(numbers), None, numbers).cast(pa.int64())
+    return numbers
 
 
 def _type_name(column_field: pa.Field) -> str:

@@ -13,6 +13,7 @@ from pyarrow import types
 
 from wavefield_core.errors import InvalidInput
 from wavefield_service.codecs.arrow_sizes import FILE_MAGIC, check_declared_sizes
+from wavefield_service.codecs.parquet_sizes import plan_reading, read_footer
 from wavefield_store.columns import CATEGORY
 from wavefield_store.limits import Limits
 from wavefield_store.tables import Parsed
@@ -22,7 +23,17 @@ _TEXT = pa.string()
 _READY = frozenset({pa.float64(), pa.float32(), pa.int64(), pa.bool_(), _TEXT})
 _TEXT_TYPES = frozenset({_TEXT, pa.large_string(), pa.string_view()})
 _LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-_PARQUET_BATCH_ROWS = 2**17
+# What pyarrow raises for a damaged body, and what our own reading of its headers does.
+_DAMAGE = (
+    pa.ArrowException,
+    OSError,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    OverflowError,
+    struct.error,
+)
 
 
 @contextmanager
@@ -31,8 +42,9 @@ def _blaming_the_body(format_name: str) -> Iterator[None]:
         yield
     except InvalidInput:
         raise
-    except (pa.ArrowException, OSError, EOFError, ValueError, LookupError, struct.error) as error:
-        cause = str(error).partition("\n")[0][:200].rstrip(".")
+    except _DAMAGE as error:
+        is_telling = isinstance(error, ValueError | OSError) and str(error)
+        cause = str(error).partition("\n")[0][:200].rstrip(".") if is_telling else "it is damaged"
         raise InvalidInput(
             f"The body is not valid {format_name}: {cause}. Check that the whole file was sent, "
             "as binary, and that Content-Type names its format."
@@ -51,23 +63,18 @@ def read_arrow(body: bytes, limits: Limits) -> Parsed:
 
 def read_parquet(body: bytes, limits: Limits) -> Parsed:
     with _blaming_the_body("Parquet"):
+        footer = read_footer(body, limits)
         plain = pq.ParquetFile(pa.BufferReader(body))
         metadata, schema = plain.metadata, plain.schema_arrow
         limits.enforce_shape(metadata.num_rows, metadata.num_columns)
         _check_names(schema.names)
-        # Text is read as it is stored, so that a long value repeated in every row is measured
-        # before it is copied.
-        encoded, declared = set(), 0
-        for group in map(metadata.row_group, range(metadata.num_row_groups)):
-            for chunk in map(group.column, range(group.num_columns)):
-                declared += max(chunk.total_uncompressed_size, 8 * chunk.num_values, 0)
-                if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page:
-                    encoded.add(chunk.path_in_schema)
-        limits.enforce("max_decoded_bytes", declared, "The table")
-        file = pq.ParquetFile(pa.BufferReader(body), metadata=metadata, read_dictionary=encoded)
+        plan = plan_reading(body, footer, plain.schema, limits)
+        file = pq.ParquetFile(
+            pa.BufferReader(body), metadata=metadata, read_dictionary=plan.dictionary_columns
+        )
         usable = [field.name for field in schema if _is_usable(field.type)]
         batches, n_rows, n_bytes = [], 0, 0
-        for batch in file.iter_batches(_PARQUET_BATCH_ROWS, columns=usable, use_threads=False):
+        for batch in file.iter_batches(plan.batch_rows, columns=usable, use_threads=False):
             batches.append(batch)
             n_rows, n_bytes = n_rows + batch.num_rows, n_bytes + batch.get_total_buffer_size()
             limits.enforce("max_rows", n_rows, "The table")
@@ -87,24 +94,28 @@ def _normalised(table: pa.Table, schema: pa.Schema, limits: Limits) -> Parsed:
     """Check every value and convert every column; `schema` is what the sender declared."""
     _check_names(schema.names)
     table.validate()
+    categories, index = _pandas_metadata(schema)
     fields, columns, unusable, n_bytes = [], [], [], 0
     for field in schema:
         if not _is_usable(field.type):
             unusable.append(field.name)
             continue
         values = table.column(field.name)
-        if values.type not in _READY:
-            n_bytes += sum(map(_expanded_size, values.chunks))
+        for chunk in () if values.type in _READY else values.chunks:
+            n_bytes += _expanded_size(chunk)
             limits.enforce("max_decoded_bytes", n_bytes, "The table")
         values.validate(full=True)
         if values.type not in _READY:
             values = pa.chunked_array([_converted(_in_one_piece(values))])
-        metadata = CATEGORY if types.is_dictionary(field.type) else None
-        fields.append(pa.field(field.name, values.type, metadata=metadata))
+        is_category = types.is_dictionary(field.type) or field.name in categories
+        fields.append(pa.field(field.name, values.type, metadata=CATEGORY if is_category else None))
         columns.append(values)
     result = pa.Table.from_arrays(columns, schema=pa.schema(fields)).combine_chunks()
-    notes = [f"Left out {listed(unusable)}: only numbers, text, dates and flat lists are read."]
-    return Parsed(_with_range_index(result, schema), notes if unusable else [])
+    if index and index[0] not in schema.names and len(index[1]) == result.num_rows:
+        name, ids = index
+        result = result.add_column(0, name, pa.array(np.arange(ids.start, ids.stop, ids.step)))
+    note = f"Left out {listed(unusable)}: only numbers, text, dates and flat lists are read."
+    return Parsed(result, [note] if unusable else [])
 
 
 def _is_usable(kind: pa.DataType, *, in_list: bool = False) -> bool:
@@ -118,16 +129,20 @@ def _is_usable(kind: pa.DataType, *, in_list: bool = False) -> bool:
         )
     if types.is_interval(kind):
         return False
-    return kind in _TEXT_TYPES or bool(types.is_primitive(kind) or types.is_decimal(kind))
+    is_simple = types.is_primitive(kind) or types.is_decimal(kind) or types.is_null(kind)
+    return bool(is_simple or kind in _TEXT_TYPES)
 
 
 def _expanded_size(values: pa.Array) -> int:
     """The bytes of text in an array whose cells may all point at the same long value."""
     if isinstance(values.type, _LIST_TYPES):
         return _expanded_size(values.values)
-    if types.is_dictionary(values.type) and values.type.value_type in _TEXT_TYPES:
+    if types.is_dictionary(values.type):
+        size = _expanded_size(values.dictionary) + 8 * len(values.dictionary)
+        if values.type.value_type not in _TEXT_TYPES:
+            return size
         lengths = pa.array(_text_lengths(values.dictionary)).take(values.indices)
-        return int(pc.sum(lengths).as_py() or 0) + _expanded_size(values.dictionary)
+        return size + int(pc.sum(lengths).as_py() or 0)
     if values.type in _TEXT_TYPES:
         return int(_text_lengths(values).sum())
     return 0
@@ -191,14 +206,16 @@ def _timestamps_as_text(values: pa.Array) -> pa.Array:
     return text
 
 
-def _with_range_index(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """pandas keeps an index of evenly spaced integers in the metadata, even one named `id`."""
+def _pandas_metadata(schema: pa.Schema) -> tuple[set[str], tuple[str, range] | None]:
+    """What pandas keeps only here: that numbers are categories, and an evenly spaced index."""
     try:
-        (index,) = orjson.loads((schema.metadata or {})[b"pandas"])["index_columns"]
-        name, values = index["name"], range(index["start"], index["stop"], index["step"])
-        if isinstance(name, str) and name not in schema.names and len(values) == table.num_rows:
-            numbers = np.arange(values.start, values.stop, values.step, dtype=np.int64)
-            return table.add_column(0, name, pa.array(numbers))
-    except (LookupError, TypeError, ValueError, OverflowError):
-        pass
-    return table
+        described = orjson.loads((schema.metadata or {})[b"pandas"])
+        columns, indexes = described["columns"], described["index_columns"]
+        categories = {each["name"] for each in columns if each["pandas_type"] == "categorical"}
+        for index in indexes:
+            if isinstance(index, dict) and isinstance(index["name"], str):
+                ids = range(index["start"], index["stop"], index["step"])
+                return categories, (index["name"], ids)
+    except (LookupError, TypeError, ValueError):
+        return set(), None
+    return categories, None

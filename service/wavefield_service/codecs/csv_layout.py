@@ -15,7 +15,7 @@ from wavefield_store.wording import listed
 _SAMPLE_BYTES = 2**15
 _SAMPLE_RECORDS = 50
 _LONGEST_HEADER_BYTES = 2**23
-_NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+(?:[eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(r"[+-]?(?:[0-9]*[.,])?[0-9]+(?:[eE][+-]?[0-9]+)?")
 
 
 @dataclass
@@ -50,12 +50,10 @@ def find_layout(body: bytes, delimiters: str, limits: Limits) -> Layout:
     if not readings:
         raise InvalidInput("The file is empty. Send a header line and a line for each row.")
     delimiter, records = max(readings, key=lambda reading: _agreement(reading[1]))
-    if _header_index(records) is None:
+    if delimiter == "," and _header_index(records) is None:
         # One column: any commas in it are decimal commas, or part of its text.
-        first = records[0]
-        if len(first.cells) == 1 and delimiter == ",":
-            delimiter = ";"
-            records = _records(sample, delimiter)[bool(stated) :]
+        delimiter = ";"
+        records = _records(sample, delimiter)[bool(stated) :] or records
     index = _header_index(records) or 0
     header, rows = records[index], records[index + 1 :]
     limits.enforce("max_columns", len(header.cells), "The table")
@@ -110,30 +108,32 @@ def _usual_width(records: list[_Record]) -> int:
 def _header_index(records: list[_Record]) -> int | None:
     """The first record that is not a title; None if the file has a single column."""
     width = _usual_width(records)
-    for index, record in enumerate(records):
-        is_comment = record.cells[0].startswith("#") and len(record.cells) != width
-        # A title fills few cells, though a spreadsheet pads it to the table's width.
-        below = records[index + 1 : index + 4]
-        is_short = bool(below) and _is_title(record, below, width)
-        if not (is_comment or is_short):
-            is_header = len(record.cells) > 1 and not all(map(_NUMBER.fullmatch, record.cells))
-            return index if is_header or len(records[0].cells) > 1 else None
-    return None
+    index = 0
+    while _is_title(records[index], records[index + 1 :], width):
+        index += 1
+    cells = records[index].cells
+    is_header = len(cells) > 1 and (len(records[0].cells) > 1 or not _has_number(cells))
+    return index if is_header else None
 
 
 def _is_title(record: _Record, below: list[_Record], width: int) -> bool:
-    """Whether a fuller line of names follows, so that this one cannot be the header."""
-    if record.n_filled == len(record.cells) == width:
+    """Whether a fuller line of names follows. A spreadsheet pads a title to the table's width."""
+    full_rows = [other for other in below if len(other.cells) == width]
+    if not full_rows:
         return False
-    if record.n_filled == 1 and record.cells[0] and width > 1:
+    first, *rest = record.cells
+    if first.endswith(":") or (first.startswith("#") and len(record.cells) != width):
         return True
-    return any(
-        other.n_filled > record.n_filled
-        and len(other.cells) == width
-        and not any(map(_NUMBER.fullmatch, other.cells))
-        and (2 * record.n_filled <= width or len(record.cells) != width)
-        for other in below
-    )
+    if record.n_filled == 1 and first:
+        return any(other.n_filled > 1 for other in full_rows)
+    # pandas and R leave the name of their index empty.
+    if len(record.cells) == width and all(rest):
+        return False
+    return any(row.n_filled > record.n_filled and not _has_number(row.cells) for row in full_rows)
+
+
+def _has_number(cells: list[str]) -> bool:
+    return any(map(_NUMBER.fullmatch, cells))
 
 
 def _agreement(records: list[_Record]) -> tuple[bool, float]:

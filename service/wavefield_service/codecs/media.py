@@ -1,5 +1,6 @@
 """Media types: what a body is, and what a reply should be."""
 
+import codecs
 from email.message import Message
 from functools import lru_cache
 
@@ -20,6 +21,8 @@ _ALIASES = {
     "application/parquet": PARQUET,
     "application/csv": CSV,
 }
+# Python decodes these too, some in quadratic time.
+_NOT_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape")
 
 
 class UnsupportedMediaType(InvalidInput):
@@ -75,6 +78,8 @@ def negotiate(accept: str | None) -> str:
 def decode(body: bytes, charset: str) -> str:
     """The body's text, without a byte order mark."""
     try:
+        if codecs.lookup(charset).name in _NOT_CHARSETS:
+            raise LookupError(charset)
         text = body.decode(charset)
     except UnicodeDecodeError as error:
         line = body.count(b"\n", 0, error.start) + 1

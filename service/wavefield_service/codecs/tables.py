@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 
 from wavefield_service.codecs import media
 from wavefield_service.codecs.arrow import read_arrow, read_parquet
-from wavefield_service.codecs.csv import read_csv, write_csv
+from wavefield_service.codecs.csv_reader import read_csv
+from wavefield_service.codecs.csv_writer import write_csv
 from wavefield_service.codecs.json import parse_json
 from wavefield_store.limits import Limits
 from wavefield_store.tables import Parsed, as_shown, table_from_json, to_ipc
