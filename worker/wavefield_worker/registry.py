@@ -2,7 +2,9 @@
 
 from wavefield_worker.fit_job import FitJob
 from wavefield_worker.handler import SplitJob, WholeJob
+from wavefield_worker.simulation_job import SimulationJob
 
 HANDLERS: dict[str, WholeJob | SplitJob] = {
     "fit": FitJob(),
+    "simulation": SimulationJob(),
 }

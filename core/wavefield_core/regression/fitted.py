@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -114,3 +114,7 @@ class FitContext:
     diagnostics: bool = True
     max_basis_size: int = 4096
     progress: Callable[[float], None] = lambda share: None
+
+    def part(self, start: float, end: float) -> "FitContext":
+        """The context of a step that takes the progress from `start` to `end`."""
+        return replace(self, progress=lambda share: self.progress(start + share * (end - start)))

@@ -1,6 +1,15 @@
 """The HTTP routes, a module for each resource."""
 
-from wavefield_service.routes import fits, graphs, jobs, models, operations, predictions, tables
+from wavefield_service.routes import (
+    fits,
+    graphs,
+    jobs,
+    models,
+    operations,
+    predictions,
+    simulations,
+    tables,
+)
 
 # Routes are tried in order, so the one that must answer fastest comes first.
 ROUTERS = [
@@ -8,6 +17,7 @@ ROUTERS = [
     tables.router,
     graphs.router,
     fits.router,
+    simulations.router,
     jobs.router,
     models.router,
     operations.router,

@@ -1,0 +1,56 @@
+# Needs only Python 3.11 or later. Everything is installed inside this folder.
+PYTHON ?= python3
+PORT ?= 8000
+UV := .tools/uv/bin/uv
+BIN := .venv/bin
+SYNC := $(UV) sync --frozen --inexact --quiet --python .tools/uv/bin/python
+
+.PHONY: run test check soak install install-dev install-peers openapi python-client typescript-client
+
+## Start the service, fit and predict the counties example, and keep serving.
+run: install
+	@$(BIN)/python examples/counties.py --port $(PORT)
+
+## Run the tests. Those that need a program or data set that is absent say so and skip.
+test: install-dev
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+## Check formatting, lint, types and the direction of imports.
+check: install-dev
+	$(UV) lock --check
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+## Write openapi/openapi.json from the app.
+openapi: install
+	$(BIN)/python openapi/write.py
+
+## Generate the package openapi/python/generated/wavefield_client.
+python-client: $(UV)
+	mkdir -p openapi/python/generated
+	$(UV) tool run --quiet openapi-python-client==0.29.1 generate --meta none --overwrite \
+		--path openapi/openapi.json --config openapi/python/config.yml \
+		--output-path openapi/python/generated/wavefield_client
+
+## Generate the types openapi/typescript/generated/schema.d.ts. Needs Node.js 20.
+typescript-client:
+	cd openapi/typescript && npm ci --silent --no-audit --no-fund && npm run --silent generate
+
+## Run 500 jobs on Celery under injected faults. Needs Redis and PostgreSQL.
+soak: install-dev
+	$(BIN)/python -m benchmarks.soak
+
+install: $(UV)
+	$(SYNC) --no-dev
+
+install-dev: $(UV)
+	$(SYNC)
+
+install-peers: $(UV)
+	$(SYNC) --group peers
+
+$(UV):
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/python -m pip install --quiet --disable-pip-version-check uv==0.14.0

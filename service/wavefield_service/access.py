@@ -1,0 +1,74 @@
+"""Who may call: anyone on this machine, or whoever holds a key."""
+
+import hmac
+import ipaddress
+from collections.abc import Sequence
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from wavefield_service.errors import problem_response
+from wavefield_store.problems import problem
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+class Access:
+    """With `keys`, every /v1 route needs one. Without, web pages are kept out.
+
+    A page can reach a loopback port by posting across sites, which shows in `Origin`, or by
+    pointing its own name at this machine, which shows in `Host`.
+    """
+
+    def __init__(self, app: ASGIApp, keys: Sequence[str]) -> None:
+        self._app = app
+        self._keys = [key.encode() for key in keys]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal(scope) if scope["type"] == "http" else None
+        await (refusal or self._app)(scope, receive, send)
+
+    def _refusal(self, scope: Scope) -> Response | None:
+        headers = dict(scope["headers"])
+        if not self._keys:
+            return _refuse_foreign(headers.get(b"host", b"localhost"), headers.get(b"origin"))
+        scheme, _, offered = headers.get(b"authorization", b"").partition(b" ")
+        known = any(hmac.compare_digest(offered.strip(), key) for key in self._keys)
+        if not scope["path"].startswith("/v1") or (known and scheme.lower() == b"bearer"):
+            return None
+        detail = (
+            "This service needs a valid key. Send the header 'Authorization: Bearer KEY', with a "
+            "key from WAVEFIELD_API_KEYS or the one that `wavefield key` shows."
+        )
+        return problem_response(
+            problem(401, "unauthorized", detail), {"WWW-Authenticate": "Bearer"}
+        )
+
+
+def _refuse_foreign(host: bytes, origin: bytes | None) -> Response | None:
+    if not _names_loopback(b"//" + host):
+        header = "Host"
+    elif origin is not None and origin != b"http://" + host:
+        header = "Origin"
+    else:
+        return None
+    detail = (
+        f"The {header} header names another site, and this service has no keys, so it answers "
+        "only this machine. Call it as localhost, or set WAVEFIELD_API_KEYS to serve others."
+    )
+    return problem_response(problem(403, "foreign-request", detail))
+
+
+@lru_cache(maxsize=16)
+def _names_loopback(url: bytes) -> bool:
+    try:
+        return is_loopback(urlsplit(url.decode("latin-1")).hostname)
+    except ValueError:
+        return False

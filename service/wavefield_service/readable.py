@@ -1,0 +1,54 @@
+"""JSON summaries as short text, for the report and the terminal alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+LONGEST_LIST = 12
+
+Rows = list[dict[str, str]]
+
+
+def readable(value: object) -> str:
+    match value:
+        case None:
+            return "–"
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+        case list():
+            more = [f"… ({len(value):,} in all)"] * (len(value) > LONGEST_LIST)
+            return ", ".join([*map(_nested, value[:LONGEST_LIST]), *more])
+        case dict():
+            given = {name: each for name, each in value.items() if each is not None}
+            return ", ".join(f"{name} {_nested(each)}" for name, each in given.items())
+        case _:
+            return str(value)
+
+
+def split_summary(summary: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Rows]]:
+    """Part a summary into single facts and tables, leaving out its notes and what is empty."""
+    facts, tables = {}, {}
+    for name, value in summary.items():
+        if name == "notes" or value is None or value in ([], {}):
+            continue
+        if isinstance(value, dict) and all(isinstance(each, dict) for each in value.values()):
+            value = [{"": label, **row} for label, row in value.items()]
+        if isinstance(value, list) and all(isinstance(each, dict) for each in value):
+            keys = dict.fromkeys(key for row in value for key in row)
+            tables[_words(name)] = [
+                {_words(k): readable(row.get(k)) for k in keys} for row in value
+            ]
+        else:
+            facts[_words(name)] = readable(value)
+    return facts, tables
+
+
+def _nested(value: object) -> str:
+    return f"({readable(value)})" if isinstance(value, list | dict) else readable(value)
+
+
+def _words(name: str) -> str:
+    return name.removeprefix("n_").replace("_", " ")

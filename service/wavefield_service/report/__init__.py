@@ -1,0 +1,1 @@
+"""A model drawn on one self-contained page."""

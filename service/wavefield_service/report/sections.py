@@ -1,0 +1,96 @@
+"""Which figures a model's report shows, and what each says."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from wavefield_core.regression.data import Categories
+from wavefield_core.regression.fitted import Effect
+from wavefield_service.report import plots
+from wavefield_store.model import Model
+
+LEVEL = 0.95
+POINTS = 400
+MOST_DOTS = 2000
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    caption: str
+    image: str
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    pictures: list[Picture]
+
+
+def draw_sections(model: Model) -> list[Section]:
+    effects = [each for each in model.fitted.effects(POINTS, LEVEL) if each.axes]
+    with plots.DRAWING:
+        sections = [
+            Section("Example forecasts", list(_forecasts(model))),
+            Section("Effects", [_effect(model, effect) for effect in effects]),
+            Section("How well it fits", [_agreement(model), *_correlogram(model)]),
+        ]
+    return [section for section in sections if section.pictures]
+
+
+def _effect(model: Model, effect: Effect) -> Picture:
+    label = f"effect on {model.layout.response.name}"
+    axis = effect.axes[0]
+    if len(effect.axes) > 1:
+        caption = "The term over both axes, as colour"
+        caption += ", averaged over its other covariates." if len(effect.axes) > 2 else "."
+        return Picture(effect.term, caption, plots.heat_map(effect, label))
+    if isinstance(axis, Categories):
+        caption = "Each category, with its 95% interval."
+        if len(axis.values) > plots.MOST_LEVELS:
+            caption += f" The {plots.MOST_LEVELS} strongest of {len(axis.values):,} are shown."
+        return Picture(effect.term, caption, plots.levels(effect, axis, label))
+    rug = model.portrait.rugs.get(axis.name)
+    caption = "With its 95% band" + ("." if rug is None else "; the ticks show where the data lie.")
+    return Picture(effect.term, caption, plots.curve(effect, axis, rug, label))
+
+
+def _agreement(model: Model) -> Picture:
+    portrait = model.portrait
+    step = -(-portrait.observed.size // MOST_DOTS)
+    observed, predicted = (each.ravel()[::step] for each in (portrait.observed, portrait.predicted))
+    return Picture(
+        "Observed against predicted",
+        f"{len(portrait.observed):,} rows that the model learned from, predicted from their "
+        "covariates alone. Cross-validation measures the error on new rows.",
+        plots.agreement(observed, predicted, model.layout.response.name),
+    )
+
+
+def _correlogram(model: Model) -> Iterator[Picture]:
+    portrait = model.portrait
+    own = np.array(model.summary.get("residual_autocorrelation") or [], dtype=np.float64)
+    along_graph = portrait.along_graph and not len(own)
+    correlation = own if len(own) else portrait.correlation
+    if np.isfinite(correlation).any():
+        yield Picture(
+            "Residual correlation by " + ("graph distance" if along_graph else "lag"),
+            "How alike the parts are that the covariates leave unexplained. Bars near 0 mean "
+            "that rows are independent.",
+            plots.correlogram(correlation, "edges apart" if along_graph else "rows apart"),
+        )
+
+
+def _forecasts(model: Model) -> Iterator[Picture]:
+    portrait, response = model.portrait, model.layout.response
+    if portrait.lower is None or portrait.upper is None or response.grid is None:
+        return
+    for row, band in enumerate(zip(portrait.lower, portrait.upper, strict=True)):
+        yield Picture(
+            f"Example {row + 1}",
+            "A row of the fit, drawn at random. The band should hold 95% of whole new curves.",
+            plots.forecast(
+                response.grid, portrait.observed[row], portrait.predicted[row], band, response.name
+            ),
+        )

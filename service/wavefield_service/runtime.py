@@ -1,0 +1,34 @@
+"""What the routes share for the life of the process."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from wavefield_service.job_watch import JobWatch
+from wavefield_service.metrics import Metrics
+from wavefield_service.model_cache import ModelCache
+from wavefield_store.store import Store
+from wavefield_worker.dispatch import Dispatcher
+
+
+@dataclass(frozen=True)
+class Runtime:
+    store: Store
+    dispatcher: Dispatcher
+    models: ModelCache
+    watch: JobWatch
+    metrics: Metrics
+
+
+def runtime_of(request: Request) -> Runtime:
+    runtime: Runtime = request.scope["state"]["runtime"]
+    return runtime
+
+
+# A coroutine, because FastAPI sends a plain function to a thread.
+async def _store_of(request: Request) -> Store:
+    return runtime_of(request).store
+
+
+TheStore = Annotated[Store, Depends(_store_of)]

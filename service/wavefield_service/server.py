@@ -1,0 +1,67 @@
+"""The HTTP server around the app. Importing this imports the numerics."""
+
+import gc
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from types import FrameType
+from typing import Any
+
+import pyarrow as pa
+import uvicorn
+from fastapi import FastAPI
+
+from wavefield_core.threads import allow_threads
+from wavefield_service.app import create_app
+from wavefield_service.job_watch import JobWatch
+from wavefield_service.metrics import Metrics
+from wavefield_service.model_cache import ModelCache
+from wavefield_service.runtime import Runtime
+from wavefield_store.store import Store
+from wavefield_worker.dispatch import Dispatcher
+from wavefield_worker.warmup import load_kernels_in_turn
+
+GRACE_SECONDS = 8
+# Longer than proxies keep an idle connection, so that it is never closed under a request.
+KEEP_ALIVE_SECONDS = 75
+
+
+class Server(uvicorn.Server):
+    def __init__(self, store: Store, dispatcher: Dispatcher, keys: Sequence[str]) -> None:
+        self._store = store
+        self._dispatcher = dispatcher
+        self._watch: JobWatch | None = None
+        load_kernels_in_turn()
+        # Arrow looks for pandas at its first conversion, which no request should wait for.
+        pa.array([0])
+        allow_threads(store.settings.threads)
+        logging.getLogger("uvicorn").setLevel(logging.WARNING)
+        config = uvicorn.Config(
+            create_app(keys, self._lifespan),
+            lifespan="on",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            headers=[("server", "wavefield")],
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=GRACE_SECONDS,
+        )
+        super().__init__(config)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if self._watch is not None:
+            self._watch.close()
+        super().handle_exit(sig, frame)
+
+    @asynccontextmanager
+    async def _lifespan(self, _: FastAPI) -> AsyncIterator[dict[str, Any]]:
+        store = self._store
+        self._watch = watch = JobWatch(store)
+        self._dispatcher.on_finish(watch.notify)
+        models = ModelCache(store, store.limits.max_cached_model_bytes)
+        # A full collection over all that was imported would stall a request for 100 ms.
+        gc.freeze()
+        gc.enable()
+        yield {"runtime": Runtime(store, self._dispatcher, models, watch, Metrics(store))}
+        watch.close()

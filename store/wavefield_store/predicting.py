@@ -1,0 +1,120 @@
+"""From a predict body to its reply: place the rows on the graph, predict, name the columns."""
+
+from itertools import repeat
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from wavefield_core.arrays import Indices
+from wavefield_core.errors import InvalidInput
+from wavefield_core.regression.data import Query
+from wavefield_store.columns import as_id_lists, as_ids, find_column, place
+from wavefield_store.limits import Limits
+from wavefield_store.model import Model
+from wavefield_store.model_tables import to_arrays
+from wavefield_store.specs.fit import NEIGHBOURS_COLUMN
+from wavefield_store.wording import quoted
+
+OFF_GRAPH = -1
+UNKNOWN = -2
+# Diagnostics give about this many values for each predicted one.
+DIAGNOSTIC_WIDTH = 10
+
+
+def predict_table(
+    model: Model, table: pa.Table, level: float | None, limits: Limits
+) -> tuple[pa.Table, list[str]]:
+    """A row for each of the table's, in order, and notes. A `level` asks for diagnostics."""
+    layout = model.layout
+    width = 1 if layout.response.grid is None else len(layout.response.grid)
+    values = len(table) * width * (1 if level is None else DIAGNOSTIC_WIDTH)
+    limits.enforce("max_decoded_bytes", 8 * values, "The reply")
+
+    covariates = tuple(covariate.read(table) for covariate in layout.covariates)
+    has_ids = find_column(table, layout.id_column) is not None
+    ids = as_ids(table, layout.id_column) if has_ids else None
+    notes: list[str] = []
+    nodes = neighbours = None
+    if model.fitted.uses_graph:
+        nodes, neighbours = _place_rows(model, table, ids, notes)
+    prediction = model.fitted.predict(Query(covariates, nodes, neighbours), level)
+
+    columns = dict(prediction.columns)
+    on_graph = columns.pop("on_graph", None)
+    if ids is not None or neighbours is not None:
+        columns["on_graph"] = np.zeros(len(table), dtype=bool) if on_graph is None else on_graph
+    arrays = to_arrays(columns, model.ids)
+    if ids is not None:
+        # An id column may share its name with one of the reply's, which then keeps the name.
+        taken = layout.id_column in arrays
+        arrays = {"id" if taken else layout.id_column: ids} | arrays
+    reply = pa.Table.from_arrays(list(arrays.values()), names=list(arrays))
+    return reply, [*notes, *prediction.notes]
+
+
+def _place_rows(
+    model: Model, table: pa.Table, ids: pa.StringArray | None, notes: list[str]
+) -> tuple[Indices | None, sparse.csr_array | None]:
+    nodes = None if ids is None else _look_up(model, ids)
+    neighbours = None
+    if find_column(table, NEIGHBOURS_COLUMN) is not None:
+        lists = as_id_lists(table, NEIGHBOURS_COLUMN)
+        if nodes is None:
+            nodes = np.full(len(table), OFF_GRAPH)
+        nodes[(nodes == UNKNOWN) & lists.is_valid().to_numpy(zero_copy_only=False)] = OFF_GRAPH
+        neighbours = _new_edges(model, table, lists, nodes, notes)
+    if ids is not None and nodes is not None and nodes.min(initial=0) == UNKNOWN:
+        rows = np.flatnonzero(nodes == UNKNOWN)
+        first = ids[rows[0]].as_py()
+        raise InvalidInput(
+            f"The id {quoted(first)} ({place(table, int(rows[0]))}, column "
+            f"{model.layout.id_column!r}) is not a node of the model's graph"
+            f"{_hint(model, first)}"
+            + (f", and nor are {len(rows) - 1:,} more" if len(rows) > 1 else "")
+            + f". For a new node, list the ids that it touches in the column {NEIGHBOURS_COLUMN!r};"
+            " for a place off the graph, leave the id empty."
+        )
+    return nodes, neighbours
+
+
+def _new_edges(
+    model: Model, table: pa.Table, lists: pa.ListArray, nodes: Indices, notes: list[str]
+) -> sparse.csr_array:
+    listed = lists.flatten()
+    rows = pc.list_parent_indices(lists).to_numpy()
+    touched = _look_up(model, listed)
+    if touched.min(initial=0) < 0:
+        entry = int(np.argmax(touched < 0))
+        name = listed[entry].as_py()
+        raise InvalidInput(
+            f"The column {NEIGHBOURS_COLUMN!r} lists {quoted(name)} ({place(table, int(rows[entry]))}), "
+            f"which is not a node of the model's graph{_hint(model, name)}. List only nodes that "
+            "were in the fit."
+        )
+    is_new = nodes[rows] == OFF_GRAPH
+    if not is_new.all():
+        notes.append(
+            f"{len(np.unique(rows[~is_new])):,} rows name a node of the graph and also list "
+            f"{NEIGHBOURS_COLUMN}; the graph's own edges were used for them."
+        )
+    entries = (rows[is_new].astype(np.int32), touched[is_new].astype(np.int32))
+    shape = (len(table), len(model.node_of) - 1)
+    matrix = sparse.csr_array((np.ones(len(entries[0])), entries), shape=shape)
+    # A neighbour listed twice is still one edge.
+    matrix.data[:] = 1
+    return matrix
+
+
+def _look_up(model: Model, ids: pa.StringArray) -> Indices:
+    found = map(model.node_of.get, ids.to_numpy(zero_copy_only=False), repeat(UNKNOWN))
+    return np.fromiter(found, np.int64, len(ids))
+
+
+def _hint(model: Model, unknown: str) -> str:
+    """Name the node that a spreadsheet's habits would have turned into this id."""
+    bare = unknown.strip().removesuffix(".0")
+    spellings = ("0" * zeros + bare for zeros in range(12))
+    near = next((each for each in spellings if each in model.node_of), None)
+    return "" if near is None else f" (though {quoted(near)} is)"
