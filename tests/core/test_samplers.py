@@ -5,12 +5,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 from wavefield_core.errors import LimitExceeded
-from wavefield_core.fields import exact, normals, sampler
-from wavefield_core.fields.exact import ExactSampler, symmetric_root
+from wavefield_core.fields import covariance as covariance_module
+from wavefield_core.fields import exact, normals
+from wavefield_core.fields.covariance import symmetric_root
+from wavefield_core.fields.exact import ExactSampler
 from wavefield_core.fields.gibbs import VARIANCE_SHORTFALL, ConcliqueSampler, sufficient_sweeps
 from wavefield_core.fields.model import correlation_root
 from wavefield_core.fields.normals import mixed_normals, new_stream
 from wavefield_core.fields.variances import RELATIVE_ERROR, estimate_variances
+from wavefield_core.graphs.build import build_lattice
 from wavefield_core.graphs.concliques import conclique_labels
 from wavefield_core.graphs.graph import Graph
 from wavefield_core.graphs.spectrum import spectrum
@@ -59,6 +62,15 @@ def test_exact_law_is_the_dense_one_in_any_order_of_the_nodes(etas, rho, weighte
         assert_allclose(covariance, expected[np.ix_(both, both)], atol=1e-7)
 
 
+@pytest.mark.parametrize("diagonals", [False, True])
+@pytest.mark.parametrize("shape", [[7], [4, 6], [3, 1, 2, 4], [2, 3, 2, 3]])
+def test_exact_law_on_a_lattice_is_the_dense_one(shape, diagonals, monkeypatch):
+    graph = build_lattice(shape, diagonals=diagonals)
+    etas = [0.95 * end for end in spectrum(graph).eta_range]
+    covariance = exact_covariance(graph, etas, pair(0.6), monkeypatch)
+    assert_allclose(covariance, dense_covariance(graph, etas, pair(0.6)), atol=1e-12)
+
+
 def test_fields_that_share_an_eta_share_a_root(monkeypatch):
     graph, etas = uneven_graph(), (0.2, 0.2, -0.3, 0.1)
     correlation = np.array([[1, 0.5, 0, 0], [0.5, 1, 0.4, 0], [0, 0.4, 1, 0], [0, 0, 0, 1]])
@@ -69,7 +81,7 @@ def test_fields_that_share_an_eta_share_a_root(monkeypatch):
 def test_symmetric_root_holds_near_the_end_of_the_range():
     graph = uneven_graph()
     end = spectrum(graph).eta_range[1]
-    root = symmetric_root(graph, 0.9999 * end).times(np.eye(17))
+    root = symmetric_root(graph, 0.9999 * end)(np.eye(17))
     precision = np.eye(17) - 0.9999 * end * graph.adjacency.toarray()
     assert_allclose(root @ precision @ root, np.eye(17), atol=1e-7)
     with pytest.raises(LimitExceeded, match="too near an end"):
@@ -109,7 +121,7 @@ def test_estimated_variances_are_as_close_as_stated(network, share):
 def test_a_graph_past_the_budget_is_sampled_without_a_factor_and_says_so(monkeypatch):
     graph, etas = uneven_graph(weighted=True), (0.2, -0.3)
     assert not ExactSampler(graph, etas, pair(0)).notes()
-    monkeypatch.setattr(sampler, "FACTOR_FLOPS", 1)
+    monkeypatch.setattr(covariance_module, "FACTOR_FLOPS", 1)
     covariance = exact_covariance(graph, etas, pair(0), monkeypatch)
     assert_allclose(covariance, dense_covariance(graph, etas, pair(0)), atol=0.03)
     assert "standard error of at most 1%" in ExactSampler(graph, etas, pair(0)).notes()[0]

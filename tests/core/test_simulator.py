@@ -11,7 +11,8 @@ from wavefield_core.graphs.graph import Graph
 from wavefield_store.limits import Limits
 from wavefield_store.specs.simulation import SimulationSpec
 
-GRAPH = build_lattice([9, 11], diagonals=True)
+LATTICE = build_lattice([9, 11], diagonals=True)
+GRAPH = LATTICE.subgraph(np.random.default_rng(0).permutation(99))
 REQUEST = {
     "graph": "unused",
     "seed": 3,
@@ -37,8 +38,11 @@ def only(*fields):
 
 @pytest.mark.parametrize("sampler", ["exact", "conclique"])
 @pytest.mark.parametrize("independent", [False, True])
-def test_a_replication_depends_on_its_seed_and_number_alone(sampler, independent, monkeypatch):
-    options = {"sampler": sampler, "sweeps": 5 if sampler == "conclique" else None}
+@pytest.mark.parametrize("graph", [GRAPH, LATTICE])
+def test_a_replication_depends_on_its_seed_and_number_alone(
+    graph, sampler, independent, monkeypatch
+):
+    options = {"graph": graph, "sampler": sampler, "sweeps": 5 if sampler == "conclique" else None}
     many = prepared(**options).draw(range(37), independent=independent).columns
     monkeypatch.setattr(threads, "_allowance", 2)
     few = prepared(**options).draw(range(21, 23), independent=independent).columns

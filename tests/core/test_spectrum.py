@@ -6,8 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from wavefield_core.errors import InvalidInput
+from wavefield_core.graphs.build import build_lattice
 from wavefield_core.graphs.concliques import conclique_labels
 from wavefield_core.graphs.graph import Graph
+from wavefield_core.graphs.lattice import Lattice, as_lattice
 from wavefield_core.graphs.spectrum import check_eta, spectrum
 
 
@@ -33,11 +35,29 @@ def test_ends_match_the_dense_eigenvalues():
 
 
 def test_clustered_eigenvalues_are_found_and_err_on_the_safe_side():
-    size = 100_000
-    ends = spectrum(Graph.from_edges(size, np.arange(size - 1), np.arange(1, size)))
+    size = 30_000
+    path = np.random.default_rng(0).permutation(size)
+    ends = spectrum(Graph.from_edges(size, path[:-1], path[1:]))
     largest = 2 * math.cos(math.pi / (size + 1))
     assert largest <= ends.largest <= 2
     assert -2 <= ends.smallest <= -largest
+
+
+@pytest.mark.parametrize("diagonals", [False, True])
+@pytest.mark.parametrize("shape", [(2, 2), (5, 2), (2, 7), (3, 4, 2), (2, 2, 3, 2)])
+def test_a_lattice_is_recognised_and_a_near_miss_is_not(shape, diagonals):
+    graph = build_lattice(shape, diagonals=diagonals)
+    dense, ends = np.linalg.eigvalsh(graph.adjacency.toarray()), spectrum(graph)
+    assert as_lattice(graph) == Lattice(shape, diagonals)
+    assert_allclose([ends.smallest, ends.largest], dense[[0, -1]])
+
+    source, target, _ = graph.edges()
+    assert (
+        as_lattice(Graph.from_edges(graph.n_nodes, source, target, np.ones(len(source)) * 2))
+        is None
+    )
+    source[-1] = 0
+    assert as_lattice(Graph.from_edges(graph.n_nodes, source, target)) is None
 
 
 def test_a_graph_with_no_edges_admits_any_eta():

@@ -1,51 +1,25 @@
 """What the two samplers share: fields D^(−1/2)·W, with W ~ N(0, (I − ηH)⁻¹) and D its variances."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from contextlib import suppress
-from functools import cache
+from collections.abc import Sequence
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from wavefield_core.arrays import Floats
-from wavefield_core.errors import LimitExceeded
+from wavefield_core.fields.covariance import Covariance, covariances
 from wavefield_core.fields.normals import Stream
-from wavefield_core.fields.variances import RELATIVE_ERROR, estimate_variances
-from wavefield_core.graphs.cholesky import Factor, analyse
+from wavefield_core.fields.variances import RELATIVE_ERROR
 from wavefield_core.graphs.graph import Graph
-
-# Enough for any planar graph within the limits; past it, series in H are much the cheaper way.
-FACTOR_FLOPS = 5e11
-
-_thread_pools = cache(ThreadpoolController)
 
 
 class Sampler(ABC):
-    def __init__(
-        self, graph: Graph, etas: Sequence[float], keep_factors: Collection[float] = ()
-    ) -> None:
-        """Find each field's scales D^(−1/2), and keep the factors of I − ηH that are asked for."""
+    def __init__(self, graph: Graph, etas: Sequence[float]) -> None:
         self._graph = graph
         self._etas = np.array(etas, dtype=np.float64) * (graph.n_edges > 0)
         self._scales = np.ones((len(etas), graph.n_nodes))
-        self._factors: dict[float, Factor] = {}
-        distinct = set(self._etas) - {0.0}
-        analysis = None
-        with suppress(LimitExceeded):
-            analysis = analyse(graph.adjacency, max_flops=FACTOR_FLOPS) if distinct else None
-        self._scales_are_estimates = bool(distinct) and analysis is None
-        for eta in distinct:
-            if analysis is None:
-                variances = estimate_variances(graph, eta)
-            else:
-                # BLAS rounds differently on more threads, and a seed must mean the same anywhere.
-                with _thread_pools().limit(limits=1, user_api="blas"):
-                    factor = analysis.factorise(-eta * graph.adjacency.data, 1.0)
-                    variances = factor.inverse_diagonal()
-                if eta in keep_factors:
-                    self._factors[eta] = factor
-            self._scales[self._etas == eta] = 1 / np.sqrt(variances)
+        self._scales_are_estimates = False
+        for covariance in covariances(graph, set(self._etas.tolist()) - {0.0}):
+            self._adopt(covariance)
 
     @abstractmethod
     def sample(self, streams: list[Stream], mixing: Floats) -> Floats:
@@ -63,3 +37,8 @@ class Sampler(ABC):
             "The graph is too interconnected to factorise, so each node's variance was set by an "
             f"estimate, with a standard error of at most {RELATIVE_ERROR:.0%}."
         ]
+
+    def _adopt(self, covariance: Covariance) -> None:
+        """Keep what the sampler needs of the covariance for one η."""
+        self._scales[self._etas == covariance.eta] = 1 / np.sqrt(covariance.variances)
+        self._scales_are_estimates |= covariance.variances_are_estimates

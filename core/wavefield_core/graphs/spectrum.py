@@ -11,8 +11,9 @@ from wavefield_core.arrays import Floats, SparseIndices
 from wavefield_core.compiled import kernel
 from wavefield_core.errors import InvalidInput
 from wavefield_core.graphs.graph import Graph
+from wavefield_core.graphs.lattice import as_lattice
 
-# On a large lattice the eigenvalues cluster at both ends, and the error falls only as 1/steps².
+# On a large grid the eigenvalues cluster at both ends, and the error falls only as 1/steps².
 # So full precision is sought while that is cheap, measured in matrix entries visited.
 TIGHT_TOLERANCE, LOOSE_TOLERANCE, CHEAP_WORK = 1e-13, 1e-6, 1e8
 # The least eigenvalue of I − ηH that can be told from 0.
@@ -21,7 +22,7 @@ SINGULAR = 1e-10
 
 @dataclass(frozen=True)
 class Spectrum:
-    """Both are 0 for a graph with no edges. What error they have is outwards, the safe side."""
+    """Both are 0 for a graph with no edges."""
 
     smallest: float
     largest: float
@@ -41,9 +42,15 @@ _known: WeakKeyDictionary[Graph, Spectrum] = WeakKeyDictionary()
 
 
 def spectrum(graph: Graph) -> Spectrum:
-    """Lanczos' method, remembered for as long as the graph lives."""
+    """Remembered for as long as the graph lives."""
     if graph not in _known:
-        _known[graph] = _lanczos(graph) if graph.n_edges else Spectrum(0.0, 0.0)
+        if graph.n_edges == 0:
+            _known[graph] = Spectrum(0.0, 0.0)
+        elif lattice := as_lattice(graph):
+            eigenvalues = lattice.eigenvalues()
+            _known[graph] = Spectrum(float(eigenvalues.min()), float(eigenvalues.max()))
+        else:
+            _known[graph] = _lanczos(graph)
     return _known[graph]
 
 
@@ -71,7 +78,8 @@ def _lanczos(graph: Graph) -> Spectrum:
     bound = _largest_row_sum(graph)
     weights = graph.adjacency.data / bound
     vectors = np.zeros((2, graph.n_nodes))
-    vectors[0] = np.random.default_rng(0).standard_normal(graph.n_nodes)
+    # The top eigenvector has no negative entry, so a positive start cannot miss it.
+    vectors[0] = np.random.default_rng(0).exponential(size=graph.n_nodes)
     diagonal, lengths = np.empty(0), np.array([np.sqrt(np.sum(vectors[0] ** 2))])
     ends = np.zeros(2)
     while True:
@@ -84,7 +92,7 @@ def _lanczos(graph: Graph) -> Spectrum:
             change[:] = 0
         cheap = steps * (len(weights) + graph.n_nodes) < CHEAP_WORK
         if change.max() < (TIGHT_TOLERANCE if cheap else LOOSE_TOLERANCE):
-            # The ends approach from inside. At the slowest rate, twice the last change remains.
+            # The ends approach from inside, as a rule with less than this margin left to go.
             smallest, largest = bound * np.clip(ends * (1 + 3 * change), -1, 1)
             return Spectrum(float(smallest), float(largest))
 

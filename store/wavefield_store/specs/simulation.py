@@ -11,7 +11,8 @@ from wavefield_core import expressions
 from wavefield_core.arrays import Floats
 from wavefield_core.errors import InvalidInput
 from wavefield_core.fields import model
-from wavefield_core.fields.exact import ExactSampler, needs_symmetric_root, symmetric_root
+from wavefield_core.fields.covariance import symmetric_root
+from wavefield_core.fields.exact import ExactSampler, needs_symmetric_root
 from wavefield_core.fields.gibbs import ConcliqueSampler, sufficient_sweeps
 from wavefield_core.fields.graph_simulator import GraphSimulator
 from wavefield_core.fields.sampler import Sampler
