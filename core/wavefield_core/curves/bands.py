@@ -16,6 +16,9 @@ NOISE_COORDINATES = 16
 NOISE_SHARES = (0.0, 0.3, 0.6, 0.8, 0.95)
 LARGEST_BIAS_SHARE = 0.4
 TAIL_SHARE = 0.1
+# A band follows the errors' scale only in part. Margin costs least where errors are small, and
+# that is where a slight drift would otherwise take a whole curve outside.
+WIDTH_POWER = 0.6
 TINY = 1e-280
 
 
@@ -90,13 +93,14 @@ class Bands:
         noise = self.noise * self.noise_levels.at(estimate.points)
         error = _error_variance(estimate, noise, self.inflation, self.bias_slopes)
         std_error = np.sqrt(error)[:, np.newaxis] * self.shape
-        multiplier = self.multiplier(level)
-        margin = multiplier * np.sqrt(noise + error)[:, np.newaxis] * self.shape
+        widths = self.multiplier(level) * self.shape**WIDTH_POWER
+        mean_margin = np.sqrt(error)[:, np.newaxis] * widths
+        margin = np.sqrt(noise + error)[:, np.newaxis] * widths
         return {
             "mean": estimate.values,
             "std_error": std_error,
-            "mean_lower": estimate.values - multiplier * std_error,
-            "mean_upper": estimate.values + multiplier * std_error,
+            "mean_lower": estimate.values - mean_margin,
+            "mean_upper": estimate.values + mean_margin,
             "lower": estimate.values - margin,
             "upper": estimate.values + margin,
             "noise_sd": np.sqrt(noise)[:, np.newaxis] * self.shape,
@@ -132,7 +136,7 @@ def calibrate(training: Training, held_out: Estimate) -> Bands:
     noise_levels, levels = _noise_levels(held_out.points, ratios, hidden)
     inflation = (1 + _redundancy(residuals / shapes, hidden)) / 2
     error = _error_variance(held_out, noise * levels, inflation, slopes)
-    scores = (sizes / shapes).max(axis=1) / np.sqrt(noise * levels * own + error)
+    scores = (sizes / shapes**WIDTH_POWER).max(axis=1) / np.sqrt(noise * levels * own + error)
     ranks = scores.argsort().argsort()[:, np.newaxis].astype(np.float64)
     return Bands(
         shape, noise, noise_levels, slopes, inflation, np.sort(scores), _redundancy(ranks, hidden)

@@ -93,7 +93,8 @@ def find_dependence(
     """Widen the gap until it spans the dependence of the residuals that it leaves.
 
     A fit that sees a row's surroundings absorbs their shared noise, so one round understates the
-    reach. Misfit looks like dependence too, so only what both a local and a linear fit leave counts.
+    reach. Misfit looks like dependence too, so only what a local and a linear fit both leave
+    counts.
     """
     along_rows = serial or (serial is None and graph is None)
     dependence = Dependence(positions, graph, gap=int(bool(serial) and len(positions) >= 10))
@@ -116,7 +117,7 @@ def find_dependence(
         gap, hops = reach(weighted_sums(found.rows, weighting.weigh(found, None)[0], responses))
         if gap > dependence.gap or hops > dependence.hops:
             path = RidgePath(points, responses, np.ones(len(rows)), holdout)
-            linear_gap, linear_hops = reach(path.held_out(path.tune()[0])[0])
+            linear_gap, linear_hops = reach(path.held_out(path.tune()[0]))
             gap, hops = min(gap, linear_gap), min(hops, linear_hops)
         if gap <= dependence.gap and hops <= dependence.hops:
             break

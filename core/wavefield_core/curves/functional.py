@@ -1,4 +1,4 @@
-"""The default for curves: local and ridge fits in several semi-metrics, blended by held-out error."""
+"""The default for curves: a cross-validated blend of local and ridge fits in several metrics."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -12,7 +12,7 @@ from wavefield_core.curves.algebra import weighted_sums
 from wavefield_core.curves.blend import Blend, LocalMember, RidgeMember, mix
 from wavefield_core.curves.descent import descend
 from wavefield_core.curves.local import LocalEstimate, LocalFit, Planes
-from wavefield_core.curves.ridge import Profile, RidgeFit, RidgePath
+from wavefield_core.curves.ridge import RidgeFit, RidgePath
 from wavefield_core.curves.search import Index
 from wavefield_core.curves.stacking import choose_shares, choose_smoother
 from wavefield_core.curves.training import Training, prepare
@@ -24,7 +24,6 @@ from wavefield_core.regression.fitted import Fit, FitContext
 EXCERPT_ROWS = 1000
 LANDMARKS = 400
 MOST_LANDMARKS = 1024
-PROFILES: tuple[Profile, ...] = ("matern", "gaussian")
 COUNTS = (2, 3, 4, 6, 9, 13, 20, 30, 45, 70, 110, 170, 256)
 SLOPE_PENALTIES = np.logspace(-5, 0.5, 12)
 
@@ -107,16 +106,16 @@ def _ridge_candidates(
 ) -> list[Candidate]:
     most = min(max(LANDMARKS, training.n_rows // 10), MOST_LANDMARKS)
     candidates = []
-    for profile in (None, *PROFILES):
-        landmarks = profile and landmarks_among(points, most, view.length, profile)
+    for landmarks in (None, landmarks_among(points, most, view.length)):
         path = RidgePath(
             points, training.responses, training.precisions, training.holdout, landmarks
         )
         penalty, _ = path.tune()
         settings: dict[str, Any] = {"method": "ridge", "penalty": penalty}
-        if profile:
-            settings |= {"method": "kernel_ridge", "kernel": profile, "length": view.length}
-        candidates.append(Candidate(number, path.fit(penalty), *path.held_out(penalty), settings))
+        if landmarks:
+            settings |= {"method": "kernel_ridge", "length": view.length}
+        held_out = path.held_out(penalty), path.held_out_variances(penalty)
+        candidates.append(Candidate(number, path.fit(penalty), *held_out, settings))
     return candidates
 
 

@@ -1,34 +1,31 @@
 """Ridge regression on a point's coordinates, and on its likeness to landmarks (kernel ridge)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Literal
 
 import numpy as np
 
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.curves.algebra import require, row_product, squared_norms
-from wavefield_core.curves.descent import descend
+from wavefield_core.curves.descent import LEAST_GAIN, descend
 from wavefield_core.curves.holdout import Holdout
 
-Profile = Literal["gaussian", "matern"]
 Product = Callable[[Floats, Floats], Floats]
 
 BLOCK_ROWS = 4096
 # In units of the features' total sum of squares.
 PENALTIES = np.logspace(-11, 1, 25)
 IDLE_DIRECTION = 1e-2
+LARGEST_VARIANCE = 1e4
 
 
 @dataclass(frozen=True, eq=False)
 class Landmarks:
-    """The features k(x, landmark) of the kernel `profile`(distance / length) + slope * <x, y>."""
+    """The features k(x, landmark) of a Matérn kernel of smoothness 3/2."""
 
     coordinates: Floats  # (n_coordinates, n_landmarks)
     length: float
-    profile: Profile
-    slope: float
 
     @cached_property
     def _squared_norms(self) -> Floats:
@@ -37,12 +34,8 @@ class Landmarks:
     def __call__(self, points: Floats, product: Product = np.matmul) -> Floats:
         inner = product(points, self.coordinates)
         squares = squared_norms(points)[:, np.newaxis] + self._squared_norms - 2 * inner
-        if self.profile == "gaussian":
-            likeness = np.exp(np.maximum(squares, 0) * (-0.5 / self.length**2))
-        else:
-            scaled = np.sqrt(np.maximum(squares, 0) * (3 / self.length**2))
-            likeness = (1 + scaled) * np.exp(-scaled)
-        return np.asarray(likeness + self.slope * inner)
+        scaled = np.sqrt(np.maximum(squares, 0) * (3 / self.length**2))
+        return np.asarray((1 + scaled) * np.exp(-scaled))
 
     def whitening(self) -> Floats:
         """The map after which a plain ridge penalty is the kernel's norm."""
@@ -146,30 +139,33 @@ class RidgePath:
 
         @cache
         def error(step: int) -> float:
-            residuals = self._scored_responses - self.held_out(PENALTIES[step])[0]
+            residuals = self._scored_responses - self.held_out(PENALTIES[step])
             return float(self._scored_weights @ squared_norms(residuals) / len(residuals))
 
         step = descend(error, self._first_guess(), len(PENALTIES))
         return float(PENALTIES[step]), error(step)
 
-    def held_out(self, penalty: float) -> tuple[Floats, Floats]:
-        """The estimate for each scored row without its hidden rows, and the estimate's variance."""
+    def held_out(self, penalty: float) -> Floats:
+        """The estimate for each scored row from the fit without its hidden rows."""
         factors = self._factors(penalty)
         residuals = self._targets - self._scores @ (factors[:, np.newaxis] * self._moments)
-        rows, folds = self._holdout.rows, self._holdout.folds
-        held, gains = np.empty(self._scored_responses.shape), np.empty(len(rows))
-        for first, members in self._padded_folds():
-            scores, roots = self._scores[members], self._roots[members]
-            hat = (scores * factors) @ scores.transpose(0, 2, 1)
-            hat += roots[:, :, np.newaxis] * roots[:, np.newaxis] / self._total
-            inverse = np.linalg.inv(np.eye(members.shape[1]) * (1 + 1e-12) - hat)
-            entries = np.flatnonzero((folds >= first) & (folds < first + len(members)))
-            fold = folds[entries] - first
-            slot = (members[fold] == self._position[rows[entries], np.newaxis]).argmax(axis=1)
-            held[entries] = (inverse @ residuals[members])[fold, slot]
-            gains[entries] = inverse[fold, slot, slot]
-        estimates = self._scored_responses - held / np.sqrt(self._scored_weights)[:, np.newaxis]
-        return estimates, np.maximum(gains - 1, 0) / self._scored_weights
+        held = np.empty(self._scored_responses.shape)
+        for members, entries, slots in self._folds:
+            held[entries] = np.linalg.solve(self._slack(members, factors), residuals[members])[
+                slots
+            ]
+        return self._scored_responses - held / np.sqrt(self._scored_weights)[:, np.newaxis]
+
+    def held_out_variances(self, penalty: float) -> Floats:
+        """The variances of those estimates, in units of the noise's."""
+        factors = self._factors(penalty)
+        variances = np.empty(len(self._scored_weights))
+        for members, entries, slots in self._folds:
+            inverse = np.linalg.inv(self._slack(members, factors))
+            # The residuals of all rows have covariance (I - H)², which is I - H for these factors.
+            covariance = self._slack(members, factors * (2 - factors * self._values))
+            variances[entries] = ((inverse @ covariance) * inverse).sum(axis=2)[slots] - 1
+        return np.clip(variances / self._scored_weights, 1 / self._total, LARGEST_VARIANCE)
 
     def fit(self, penalty: float) -> RidgeFit:
         factors = self._factors(penalty)
@@ -178,7 +174,7 @@ class RidgePath:
             self._centre,
             self._intercept,
             self._axes @ (factors[:, np.newaxis] * self._moments),
-            np.ascontiguousarray((self._axes * np.sqrt(factors))[:, factors > 0]),
+            np.ascontiguousarray((self._axes * factors * np.sqrt(self._values))[:, factors > 0]),
             1 / self._total,
         )
 
@@ -197,14 +193,27 @@ class RidgePath:
             slack = 1 - scores**2 @ factors - self._roots[rows] ** 2 / self._total
             residuals = targets - scores @ (factors[:, np.newaxis] * self._moments)
             errors.append(squared_norms(residuals) @ np.maximum(slack, 1e-12) ** -2)
-        return steps[int(np.argmin(errors))]
+        return steps[np.flatnonzero(np.array(errors) <= (1 + LEAST_GAIN) * min(errors))[-1]]
 
-    def _padded_folds(self) -> Iterator[tuple[int, Indices]]:
-        """Blocks of folds: the number of the first, and the positions of each one's hidden rows."""
-        hidden = self._holdout.hidden
+    def _slack(self, members: Indices, factors: Floats) -> Floats:
+        """I - H among each fold's hidden rows."""
+        scores, roots = self._scores[members], self._roots[members]
+        hat = (scores * factors) @ scores.transpose(0, 2, 1)
+        hat += roots[:, :, np.newaxis] * roots[:, np.newaxis] / self._total
+        return np.asarray(np.eye(members.shape[1]) * (1 + 1e-13) - hat)
+
+    @cached_property
+    def _folds(self) -> list[tuple[Indices, Indices, tuple[Indices, Indices]]]:
+        """Blocks of folds: their hidden rows, the scored rows in them, and where those stand."""
+        rows, folds, hidden = self._holdout.rows, self._holdout.folds, self._holdout.hidden
         sizes = np.diff(hidden.indptr)
         members = np.full((len(sizes), sizes.max()), len(self._scores) - 1)
         members[np.arange(sizes.max()) < sizes[:, np.newaxis]] = self._position[hidden.indices]
+        slots = (members[folds] == self._position[rows, np.newaxis]).argmax(axis=1)
         step = max(1, BLOCK_ROWS // sizes.max())
+        blocks = []
         for first in range(0, len(sizes), step):
-            yield first, members[first : first + step]
+            entries = np.flatnonzero(folds // step == first // step)
+            places = folds[entries] - first, slots[entries]
+            blocks.append((members[first : first + step], entries, places))
+        return blocks

@@ -64,7 +64,7 @@ class Index:
     def _shortlist(
         self, queries: Floats, depth: int, hidden: sparse.csr_array | None, start: int, ball: float
     ) -> tuple[NDArray[np.float32], Floats]:
-        """Rough squared distances less the query's squared norm, and the largest that can matter."""
+        """Rough squared distances less the query's squared norm, and the largest that matters."""
         scaled = queries / self._unit
         norms = np.sqrt((scaled * scaled).sum(axis=1))
         factors = np.ones((len(queries), self._table.shape[1]), np.float32)
@@ -74,7 +74,7 @@ class Index:
             ends = hidden.indptr[start : start + len(queries) + 1]
             owners = np.repeat(np.arange(len(queries)), np.diff(ends))
             rough[owners, hidden.indices[ends[0] : ends[-1]]] = np.inf
-        # The depth-th smallest of the minima of disjoint groups bounds the depth-th smallest of all.
+        # The depth-th smallest of the minima of disjoint groups bounds that of all the points.
         groups = min(len(self.points), max(4 * depth, 256))
         grouped = rough[:, : rough.shape[1] // groups * groups].reshape(len(queries), -1, groups)
         bounds = np.partition(grouped.min(axis=1), depth - 1, axis=1)[:, depth - 1]

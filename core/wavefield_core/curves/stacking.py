@@ -3,6 +3,7 @@
 import numpy as np
 
 from wavefield_core.arrays import Floats
+from wavefield_core.curves.descent import LEAST_GAIN
 from wavefield_core.curves.grids import quadrature
 from wavefield_core.curves.training import Training
 
@@ -10,7 +11,6 @@ RESAMPLES = 32
 STEPS = 24
 LEAST_SHARE = 0.04
 MOST_SMOOTHED_POINTS = 1000
-LEAST_GAIN = 0.002
 
 
 def choose_shares(residuals: Floats, training: Training, seed: int) -> Floats:

@@ -1,4 +1,4 @@
-"""A sample made ready for the curve estimators: complete arrays, and folds that fit its dependence."""
+"""A sample made ready for the curve estimators: complete arrays, and folds that suit it."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

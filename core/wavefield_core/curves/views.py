@@ -10,17 +10,16 @@ from wavefield_core.curves.algebra import principal_axes, spread_rows, squared_n
 from wavefield_core.curves.descent import descend
 from wavefield_core.curves.inputs import CurveInput
 from wavefield_core.curves.metrics import Embedding, Metric, covariate_maps, derivative_metrics
-from wavefield_core.curves.ridge import Landmarks, Profile, RidgePath
+from wavefield_core.curves.ridge import Landmarks, RidgePath
 from wavefield_core.curves.training import Training
 
 AXES_ROWS = 3000
 MOST_AXES = 128
-KERNEL_AXES = 48
 TRIAL_LANDMARKS = 128
-LENGTHS = 2.0 ** np.arange(-4, 6)
+LENGTHS = 2.0 ** np.arange(-4, 4)
 RELEVANCES = (0.0, 1 / 16, 1 / 4, 1 / 2, 1.0, 2.0, 4.0, 16.0)
+DOUBT = 0.5
 MOST_WEIGHED = 12
-SLOPE = 0.0
 
 
 @dataclass(frozen=True)
@@ -43,9 +42,9 @@ class View:
         return Embedding(maps, principal_axes(points, MOST_AXES)[0] / unit)
 
 
-def landmarks_among(points: Floats, most: int, length: float, profile: Profile) -> Landmarks:
+def landmarks_among(points: Floats, most: int, length: float) -> Landmarks:
     chosen = points[spread_rows(len(points), most)]
-    return Landmarks(np.ascontiguousarray(chosen.T), length, profile, SLOPE)
+    return Landmarks(np.ascontiguousarray(chosen.T), length)
 
 
 def choose_views(excerpt: Training) -> list[View]:
@@ -58,7 +57,7 @@ def choose_views(excerpt: Training) -> list[View]:
     @cache
     def error(view: View) -> float:
         embedded = points(replace(view, length=1.0))
-        landmarks = landmarks_among(embedded, TRIAL_LANDMARKS, view.length, "matern")
+        landmarks = landmarks_among(embedded, TRIAL_LANDMARKS, view.length)
         path = RidgePath(
             embedded, excerpt.responses, excerpt.precisions, excerpt.holdout, landmarks
         )
@@ -73,19 +72,22 @@ def choose_views(excerpt: Training) -> list[View]:
         trials = [replace(view, relevances=(*before, each, *after)) for each in RELEVANCES]
         return trials[descend(lambda step: error(trials[step]), trials.index(view), len(trials))]
 
+    def with_best_smoothing(view: View, metrics: list[Metric]) -> View:
+        """A rougher derivative carries more noise, so it must gain more than chance would give."""
+        best, *rougher = (replace(view, metric=metric) for metric in reversed(metrics))
+        for trial in rougher:
+            if error(trial) < (1 - DOUBT / excerpt.n_rows**0.5) * error(best):
+                best = trial
+        return best
+
     plain = View(Metric(), (1.0,) * len(excerpt.inputs))
     if len(excerpt.inputs) > 1:
-        # The curves come last, so that they are judged against other covariates at their best.
-        order = sorted(
-            range(len(excerpt.inputs)), key=lambda at: isinstance(excerpt.inputs[at], CurveInput)
-        )
-        for position in order[-MOST_WEIGHED:]:
+        # The curves come last, so that they are judged against the other covariates at their best.
+        is_curve = [isinstance(covariate, CurveInput) for covariate in excerpt.inputs]
+        for position in np.argsort(is_curve, kind="stable")[-MOST_WEIGHED:]:
             plain = with_best_relevance(plain, position)
     views = [with_best_length(plain)]
-    for order_ in (1, 2):
-        trials = [
-            replace(views[0], metric=each) for each in derivative_metrics(excerpt.inputs, [order_])
-        ]
-        if trials:
-            views.append(with_best_length(min(trials, key=error)))
+    for order in (1, 2):
+        if metrics := derivative_metrics(excerpt.inputs, [order]):
+            views.append(with_best_length(with_best_smoothing(views[0], metrics)))
     return sorted(views, key=error)
