@@ -168,9 +168,9 @@ class Postgres(Service):
     def environment(self):
         return {"WAVEFIELD_DATABASE_URL": self.url}
 
-    def new_database(self):
+    def new_database(self, name=None):
         """Create an empty database on this server, and return its URL."""
-        name = f"test_{next(self._numbers)}"
+        name = name or f"test_{next(self._numbers)}"
         with psycopg.connect(self.url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{self.url.rpartition('/')[0]}/{name}"

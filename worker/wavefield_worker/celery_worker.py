@@ -1,5 +1,6 @@
 """`wavefield worker`: a Celery worker, each process of whose pool has one runner."""
 
+import logging
 import multiprocessing
 import os
 import socket
@@ -16,6 +17,8 @@ from wavefield_worker.broker import TASK, Broker
 from wavefield_worker.runner import Runner
 from wavefield_worker.template import REGISTRY, Template
 
+log = logging.getLogger(__name__)
+
 
 def run_worker(settings: Settings, concurrency: int | None = None, registry: str = REGISTRY) -> int:
     """Compute jobs until SIGTERM or Ctrl-C, and return the exit status."""
@@ -27,8 +30,12 @@ def run_worker(settings: Settings, concurrency: int | None = None, registry: str
     configure_logging(settings.log_level)
     store = Store(settings)
     broker = Broker(store)
-    store.close()  # No connection may cross a fork.
     template = Template(settings, registry)
+    # A worker that is still importing or compiling would sit on messages that others could use.
+    trial = Runner(store, template, stopping=lambda: False, on_finish=broker.report_ending)
+    trial.warm_up()
+    trial.end_child()
+    store.close()  # No connection may cross a fork.
     # In shared memory: Celery tells only this process to stop, and then waits for the pool's.
     stopping = multiprocessing.RawValue(c_bool, False)
 
@@ -49,6 +56,7 @@ def run_worker(settings: Settings, concurrency: int | None = None, registry: str
 
     broker.app.task(name=TASK, shared=False)(run_waiting_parts)
     signals.worker_shutting_down.connect(begin_stopping, weak=False)
+    signals.worker_ready.connect(lambda **_: log.info("worker ready"), weak=False)
     # A receiver for this signal keeps Celery from setting up logs of its own.
     signals.setup_logging.connect(lambda **_: None, weak=False)
     try:

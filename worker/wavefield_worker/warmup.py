@@ -19,10 +19,13 @@ def choose_kernel_cache(settings: Settings) -> None:
 
 def load_kernels_in_turn() -> None:
     """Load every imported kernel. Of several processes that start together, one compiles each."""
+    import pyarrow as pa
     from numba.core.registry import cpu_target
 
     from wavefield_core.compiled import load_kernels
 
+    # Arrow imports pandas, if installed, at its first conversion, which no job should wait for.
+    pa.array([0])
     # Most of the time of a warm start goes here, and needs no turn.
     cpu_target.target_context.refresh()
     with CORE.open("rb") as lock:

@@ -16,6 +16,7 @@ from tests.support.services import free_port
 from wavefield_store import logs, migrations, schema
 from wavefield_store.database import Database
 from wavefield_store.errors import IncompatibleStore, StorageFull, Unavailable
+from wavefield_store.limits import Limits
 from wavefield_store.settings import Settings
 from wavefield_store.store import Store
 
@@ -124,3 +125,9 @@ def test_a_log_line_has_the_ids_and_no_message_of_an_exception(caplog):
     assert line["exception"]["type"] == "ValueError"
     assert private not in caplog.text
     assert logs.bound("job_id") is None
+
+
+def test_the_manual_lists_every_setting_and_limit():
+    manual = (Path(__file__).parents[3] / "docs" / "operations.md").read_text()
+    names = {*Settings.model_fields, *Limits.model_fields} - {"limits"}
+    assert [name for name in names if f"`WAVEFIELD_{name.upper()}`" not in manual] == []

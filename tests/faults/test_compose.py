@@ -1,0 +1,81 @@
+"""The Compose file, checked without a Docker engine."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.deployment import ReadyWorker, fit, result_of, submit
+from tests.support.servers import WAVEFIELD, Server, environment
+from tests.support.services import Postgres, Redis, find_program
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def services(tmp_path_factory):
+    # A copy, so that a developer's own settings files do not count.
+    folder = tmp_path_factory.mktemp("compose")
+    shutil.copy(ROOT / "docker-compose.yml", folder)
+    command = [find_program("docker-compose"), "config", "--format", "json"]
+    config = subprocess.run(command, cwd=folder, env=environment(), capture_output=True, text=True)
+    assert config.returncode == 0, config.stderr
+    return json.loads(config.stdout.replace("$$", "$"))["services"]
+
+
+def test_only_the_api_is_published_and_only_on_loopback(services):
+    published = {name: service["ports"] for name, service in services.items() if "ports" in service}
+    assert {name: [port["host_ip"] for port in ports] for name, ports in published.items()} == {
+        "api": ["127.0.0.1"]
+    }
+
+
+def test_services_are_checked_keep_their_data_and_can_be_scaled(services):
+    assert set(services) == {"api", "worker", "redis", "postgres"}
+    assert all("healthcheck" in service for service in services.values())
+    assert "container_name" not in services["worker"]
+    [files] = services["api"]["volumes"]
+    assert services["worker"]["volumes"] == [files]
+    assert files["target"] == services["worker"]["environment"]["WAVEFIELD_DATA_DIR"]
+    assert services["postgres"]["volumes"][0]["type"] == "volume"
+
+
+def test_the_same_commands_and_settings_work_as_local_processes(services, tmp_path):
+    with Redis() as redis, Postgres() as postgres:
+        postgres.new_database(services["postgres"]["environment"]["POSTGRES_DB"])
+        server, worker = Server(tmp_path), ReadyWorker(tmp_path)
+        # What Docker's network and volumes would stand for.
+        places = {
+            "redis:6379": f"127.0.0.1:{redis.port}",
+            "postgres:5432": f"127.0.0.1:{postgres.port}",
+            "8000": str(server.port),
+            "/data": str(tmp_path / "volume"),
+        }
+
+        def localise(text):
+            matches = [place for place in places if place in text]
+            return text.replace(matches[0], places[matches[0]]) if matches else text
+
+        path = {"PATH": f"{Path(WAVEFIELD).parent}{os.pathsep}{os.environ['PATH']}"}
+        for process, name in ((server, "api"), (worker, "worker")):
+            variables = services[name]["environment"]
+            process.command = [localise(word) for word in services[name]["command"]]
+            process.settings = path | {key: localise(value) for key, value in variables.items()}
+
+        def execute(process, *command):
+            variables = environment(**process.settings)
+            return subprocess.check_output(command, env=variables, text=True).strip()
+
+        with server, worker:
+            assert server.client.get("/v1/jobs").status_code == 401
+            key = execute(server, "wavefield", "key")
+            server.client.headers["Authorization"] = f"Bearer {key}"
+            job = submit(server.client, "fits", fit())
+            assert len(result_of(server.client, job)["prediction"]) == 3
+            assert key not in server.log + worker.log
+
+            execute(server, *map(localise, services["api"]["healthcheck"]["test"][1:]))
+            execute(worker, "sh", "-c", services["worker"]["healthcheck"]["test"][1])
