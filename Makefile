@@ -31,7 +31,7 @@ openapi: install
 python-client: $(UV)
 	mkdir -p openapi/python/generated
 	$(UV) tool run --quiet openapi-python-client==0.29.1 generate --meta none --overwrite \
-		--path openapi/openapi.json --config openapi/python/config.yml \
+		--fail-on-warning --path openapi/openapi.json --config openapi/python/config.yml \
 		--output-path openapi/python/generated/wavefield_client
 
 ## Generate the types openapi/typescript/generated/schema.d.ts. Needs Node.js 20.

@@ -41,7 +41,6 @@ async function byJson() {
   const params = await fit(table.id, graph.id);
   const body = { columns: places };
   const reply = checked(await api.POST("/v1/models/{id}/predict", { params, body }));
-  if (reply instanceof Blob) throw new Error("The reply is JSON unless Accept says otherwise.");
   return reply.columns.prediction;
 }
 

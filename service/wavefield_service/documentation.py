@@ -15,7 +15,8 @@ from wavefield_service.schemas import JobStatus, Problem, TableReply
 Responses = dict[int | str, dict[str, Any]]
 
 BINARY = {"schema": {"type": "string", "format": "binary"}}
-TABLE_FILES = dict.fromkeys((ARROW_STREAM, ARROW_FILE, PARQUET, CSV), BINARY)
+# A generated Python client labels a file as the last type listed.
+TABLE_FILES = dict.fromkeys((CSV, PARQUET, ARROW_FILE, ARROW_STREAM), BINARY)
 
 # The types of the JSON bodies. Their schemas are made for the document, not at every start.
 _body_types: list[Any] = []

@@ -23,7 +23,7 @@ def readable(value: object) -> str:
             return ", ".join([*map(_nested, value[:LONGEST_LIST]), *more])
         case dict():
             given = {name: each for name, each in value.items() if each is not None}
-            return ", ".join(f"{name} {_nested(each)}" for name, each in given.items())
+            return ", ".join(f"{_words(name)}: {_nested(each)}" for name, each in given.items())
         case _:
             return str(value)
 
@@ -51,4 +51,4 @@ def _nested(value: object) -> str:
 
 
 def _words(name: str) -> str:
-    return name.removeprefix("n_").replace("_", " ")
+    return name.removeprefix("n_").replace("morans_i", "Moran's I").replace("_", " ")

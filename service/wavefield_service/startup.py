@@ -9,6 +9,7 @@ import ipaddress
 import logging
 import os
 import secrets
+import signal
 import socket
 import threading
 from collections.abc import Iterator, Sequence
@@ -63,7 +64,7 @@ def serve_privately(settings: Settings) -> Iterator[tuple[str, str]]:
         try:
             yield address, key
         finally:
-            server.should_exit = server.force_exit = True
+            server.handle_exit(signal.SIGTERM, None)
             thread.join()
 
 

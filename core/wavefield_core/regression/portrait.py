@@ -24,7 +24,7 @@ class Portrait:
 
     `rugs` has the values of the numeric covariates. For a curve response, `lower` and `upper`
     are bands for the first few rows. `correlation[i]` is that of residuals at distance i + 1,
-    along the graph if `along_graph` and otherwise along the rows; a curve estimator reports its own.
+    along the graph if `along_graph` and otherwise along the rows. Curve models report their own.
     """
 
     rugs: dict[str, Floats]

@@ -30,7 +30,7 @@ router = APIRouter(prefix="/v1/graphs", tags=["graphs"], route_class=StrictRoute
     "",
     status_code=201,
     response_model=GraphSummary,
-    openapi_extra=request_body(GraphBody, examples.GRAPHS, TABLE_FILES | {"text/plain": BINARY}),
+    openapi_extra=request_body(GraphBody, examples.GRAPHS, {"text/plain": BINARY} | TABLE_FILES),
 )
 async def create_graph(
     request: Request,

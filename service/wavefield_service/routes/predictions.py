@@ -48,7 +48,7 @@ async def predict(
     """Predict each row of a table that holds the model's covariates.
 
     An id places the row on a node of the model's graph; a new node lists the ids that it touches
-    in the column `neighbours`. The reply has `prediction` and `extrapolated` for each row, in order.
+    in the column `neighbours`. Each row gets, in order, a `prediction` and `extrapolated`.
     """
     runtime = runtime_of(request)
     limits = runtime.store.limits
