@@ -61,6 +61,8 @@ def _create_app(settings: Settings, queue: str) -> Celery:
         task_default_queue=queue,
         task_ignore_result=True,
         task_publish_retry=False,
+        # Tasks are acknowledged as they start, so this cancels none; it settles a warning.
+        worker_cancel_long_running_tasks_on_connection_loss=True,
         worker_prefetch_multiplier=1,
         worker_disable_prefetch=True,
         worker_redirect_stdouts=False,

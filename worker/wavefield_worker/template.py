@@ -39,7 +39,7 @@ class Template:
 
     def __init__(self, settings: Settings, registry: str = REGISTRY) -> None:
         choose_kernel_cache(settings)
-        self._arguments = [registry, settings.log_level]
+        self._arguments = [settings.log_level, registry, *_drivers(settings)]
         self._lock = threading.Lock()
         self._start()
 
@@ -74,13 +74,22 @@ class Template:
             )
 
 
-def _serve_forks(registry: str, log_level: str) -> NoReturn:
+def _drivers(settings: Settings) -> list[str]:
+    """The modules that each fork would otherwise import as it opens the store."""
+    postgres = (settings.database_url or "").startswith("postgres")
+    database = ["psycopg", "sqlalchemy.dialects.postgresql"] if postgres else []
+    return [*database, *(["obstore.store"] if settings.uses_s3 else [])]
+
+
+def _serve_forks(log_level: str, registry: str, *drivers: str) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     configure_logging(log_level)
     gc.disable()
     from wavefield_worker.computing import compute_jobs
 
     handlers = importlib.import_module(registry).HANDLERS
+    for driver in drivers:
+        importlib.import_module(driver)
     load_kernels_in_turn()
     # The collector would otherwise touch, and so copy, every shared page in every fork.
     gc.freeze()

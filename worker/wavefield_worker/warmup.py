@@ -24,7 +24,7 @@ def load_kernels_in_turn() -> None:
 
     from wavefield_core.compiled import load_kernels
 
-    # Arrow imports pandas, if installed, at its first conversion, which no job should wait for.
+    # Arrow imports pandas, if installed, at its first conversion, which no request should wait for.
     pa.array([0])
     # Most of the time of a warm start goes here, and needs no turn.
     cpu_target.target_context.refresh()
