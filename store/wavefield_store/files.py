@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,9 @@ log = logging.getLogger(__name__)
 Payload: TypeAlias = "bytes | bytearray | memoryview | pa.Buffer"
 
 UNREACHABLE = "The file store cannot be reached. Retry in a few seconds."
+FULL = "The file store is full. Delete tables, graphs or models, or add space."
+# A database on the same disk needs some room even to delete, so files never take the last of it.
+RESERVED_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,10 @@ class Folder(Files):
 
     def write(self, name: str, payload: Payload) -> None:
         with self._plain_errors():
+            total, _, free = shutil.disk_usage(self._path)
+            # Some network file systems report a size of zero.
+            if total and free - memoryview(payload).nbytes < min(RESERVED_BYTES, total / 4):
+                raise StorageFull(FULL)
             try:
                 with (self._path / name).open("xb") as file:
                     file.write(payload)
@@ -101,9 +109,7 @@ class Folder(Files):
         except OSError as error:
             log.warning("file store unavailable", extra={"cause": str(error)})
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise StorageFull(
-                    "The file store is full. Delete tables, graphs or models, or add space."
-                ) from error
+                raise StorageFull(FULL) from error
             raise Unavailable(UNREACHABLE) from error
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.services import S3
 from wavefield_core.errors import InvalidInput
-from wavefield_store.errors import Conflict, NotFound, Unavailable
+from wavefield_store.errors import Conflict, NotFound, StorageFull, Unavailable
 from wavefield_store.items import NewItem
 from wavefield_store.settings import Settings
 from wavefield_store.store import Store
@@ -84,6 +84,15 @@ def test_a_missing_file_points_at_the_storage_setting(store, open_store, tmp_pat
     table = store.items.put(TABLE)
     with pytest.raises(Unavailable, match="WAVEFIELD_STORAGE_URL"):
         open_store(storage_url=str(tmp_path / "elsewhere")).items.read("table", table.id)
+
+
+def test_files_leave_the_database_room_to_delete(store, monkeypatch):
+    table = store.items.put(TABLE)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: (2**40, 2**40 - 2**20, 2**20))
+    with pytest.raises(StorageFull):
+        store.items.put(TABLE)
+    store.items.delete("table", table.id)
+    assert stored_files(store) == []
 
 
 def test_cleaning_takes_only_old_jobs_and_old_orphans(store):
