@@ -73,13 +73,15 @@ def _score(sample: Sample, folds: Indices, estimate: Estimate, context: FitConte
         ).columns
         columns["linear"] = linear_predictions(sample, learning.response.present)[rows]
         for name, values in guesses.items():
-            values[rows] = columns[name]
+            values[rows] = np.asarray(columns[name])
     scored = ~np.isnan(truth - guesses["prediction"])
     outside = (truth < guesses["lower"]) | (truth > guesses["upper"])
-    scored_rows = scored.reshape(len(truth), -1).any(axis=1)
+    scored_rows, missed = (
+        np.asarray(each.reshape(len(truth), -1).any(axis=1)) for each in (scored, outside)
+    )
     return Score(
         rmse=float(np.sqrt(np.mean((truth - guesses["prediction"])[scored] ** 2))),
         linear_rmse=float(np.sqrt(np.mean((truth - guesses["linear"])[scored] ** 2))),
-        coverage=float(1 - outside.reshape(len(truth), -1).any(axis=1)[scored_rows].mean()),
+        coverage=float(1 - missed[scored_rows].mean()),
         n_rows=int(scored_rows.sum()),
     )

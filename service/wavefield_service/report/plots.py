@@ -75,8 +75,9 @@ def heat_map(effect: Effect, label: str) -> str:
     axes = _axes(across.name, up.name, width=0.6)
     centred = np.nanmin(surface) < 0 < np.nanmax(surface)
     reach = np.nanmax(abs(surface))
-    colours = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach} if centred else {}
-    mesh = axes.pcolormesh(xs, ys, surface, shading="nearest", rasterized=True, **colours)
+    mesh = axes.pcolormesh(xs, ys, surface, shading="nearest", rasterized=True)
+    if centred:
+        mesh.set(cmap="RdBu_r", clim=(-reach, reach))
     for axis, codes, ruler in ((across, xs, axes.xaxis), (up, ys, axes.yaxis)):
         if isinstance(axis, Categories) and len(codes) <= MOST_LEVELS:
             ruler.set_ticks(codes, [_level_name(axis, code)[:8] for code in codes])
