@@ -1,0 +1,1 @@
+"""Truncated least squares on the translates of a scaling function."""

@@ -1,0 +1,71 @@
+"""The unit cells that cover a domain once it is dilated. Points are (d, n) arrays throughout."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wavefield_core.arrays import Floats, Indices
+from wavefield_core.compiled import kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The box from `lower` to `upper`, scaled to the unit cube and mapped by an integer matrix.
+
+    The cells fill the bounding box of that image, which is the image itself for a diagonal matrix.
+    """
+
+    lower: Floats
+    upper: Floats
+    matrix: Indices
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(sum(map(abs, row)) for row in self.matrix.tolist())
+
+    def locate(
+        self, points: Floats, rows: slice = slice(None), padding: int = 0
+    ) -> tuple[Indices, Floats]:
+        """Each point's cell, and its (d, n) position in that cell, from 0 to 1.
+
+        Cells are numbered in C order, as if each axis had `padding` more at its end. A point
+        outside the box moves to its edge, and the upper edge belongs to the last cell.
+        """
+        start, stop, _ = rows.indices(points.shape[1])
+        return _locate(points, start, stop, self.lower, self.upper, self.matrix, padding)
+
+
+@kernel("(f8[:, ::1], i8, i8, f8[::1], f8[::1], i8[:, ::1], i8)")
+def _locate(
+    points: Floats,
+    start: int,
+    stop: int,
+    lower: Floats,
+    upper: Floats,
+    matrix: Indices,
+    padding: int,
+) -> tuple[Indices, Floats]:
+    n_axes, n_rows = len(lower), stop - start
+    cells = np.zeros(n_rows, np.int64)
+    positions = np.zeros((n_axes, n_rows))
+    for axis in range(n_axes):
+        position = positions[axis]
+        count = 0
+        for source in range(n_axes):
+            factor = matrix[axis, source]
+            if factor == 0:
+                continue
+            count += abs(factor)
+            low, width, origin = lower[source], upper[source] - lower[source], min(factor, 0)
+            values = points[source, start:stop]
+            for row in range(n_rows):
+                unit = (values[row] - low) / width
+                # Written so that NaN, too, lands in a cell.
+                unit = min(unit, 1.0) if unit > 0.0 else 0.0
+                position[row] += factor * unit - origin
+        for row in range(n_rows):
+            cell = min(np.floor(position[row]), count - 1.0)
+            position[row] -= cell
+            cells[row] = cells[row] * (count + padding) + np.int32(cell)
+    return cells, positions

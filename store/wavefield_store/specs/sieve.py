@@ -1,0 +1,72 @@
+"""The options of the wavelet sieve estimator."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from wavefield_core.regression.data import Sample
+from wavefield_core.regression.fitted import Fit, FitContext
+from wavefield_core.regression.sieve.fit import fit_sieve
+from wavefield_core.regression.sieve.levels import MAX_LEVEL
+from wavefield_core.regression.sieve.model import MAX_COVARIATES, SieveModel
+from wavefield_core.regression.sieve.options import SieveOptions
+from wavefield_core.wavelets.scaling import refinement_mask
+from wavefield_store.specs.base import EstimatorSpec
+
+EachAxis = Field(min_length=1, max_length=MAX_COVARIATES)
+Level = Annotated[int, Field(ge=0, le=MAX_LEVEL)]
+Interval = Annotated[list[float], Field(min_length=2, max_length=2)]
+MatrixRow = Annotated[list[Annotated[int, Field(ge=-1000, le=1000)]], EachAxis]
+
+
+class SieveSpec(EstimatorSpec):
+    """Truncated least squares on a wavelet's scaling functions at one level of resolution."""
+
+    fitted_type = SieveModel
+
+    type: Literal["sieve"]
+    """Selects this estimator."""
+    wavelet: str = Field("db2", max_length=20)
+    """An orthogonal wavelet by its PyWavelets name: haar, db1 to db38, sym2 to sym20, coif1 to
+    coif17 or dmey."""
+    level: Level | Annotated[list[Level], EachAxis] | Literal["auto", "rule"] = "auto"
+    """The resolution j, which halves each axis j times; or one for each covariate. `auto` chooses
+    by cross-validation on connected blocks of the graph, and `rule` takes 2^j near n^(1/(d+2r))."""
+    domain: Annotated[list[Interval], EachAxis] | None = None
+    """[lower, upper] for each covariate; by default the range of the data. Rows outside it are
+    not learned from, and are predicted as at its edge."""
+    dilation: Annotated[int, Field(ge=2, le=1000)] | Annotated[list[MatrixRow], EachAxis] = 2
+    """The integer matrix M that takes one level to the next, with all eigenvalues above 1 in
+    modulus. A number stands for that multiple of the identity."""
+    truncation: float | None = Field(None, gt=0, le=1e12)
+    """The c that bounds the estimate to c·log(n) standard deviations around the mean response.
+    By default 1, or as much more as keeps every observed response within the bound."""
+    cutoff: float = Field(0.01, ge=0, lt=1)
+    """Principal components of the design are dropped unless their singular value exceeds this
+    share of the largest."""
+    smoothness: float | None = Field(None, gt=0, le=100)
+    """The Hölder exponent r of the level rule, 1 by default. Giving it turns `auto` into `rule`."""
+
+    @field_validator("wavelet")
+    @classmethod
+    def _is_orthogonal(cls, wavelet: str) -> str:
+        refinement_mask(wavelet)
+        return wavelet
+
+    @property
+    def _options(self) -> SieveOptions:
+        return SieveOptions(
+            self.wavelet,
+            self.level,
+            self.domain,
+            self.dilation,
+            self.truncation,
+            self.cutoff,
+            self.smoothness,
+        )
+
+    def check(self, sample: Sample, context: FitContext) -> None:
+        self._options.check(sample, context.max_basis_size)
+
+    def fit(self, sample: Sample, context: FitContext) -> Fit:
+        return fit_sieve(sample, self._options, context)
