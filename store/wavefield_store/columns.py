@@ -15,7 +15,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wavefield_core.arrays import Floats
+from wavefield_core.arrays import Floats, SparseIndices
 from wavefield_core.errors import InvalidInput
 from wavefield_store import numerals
 from wavefield_store.origins import decimal_mark
@@ -140,7 +140,7 @@ def _refuser(
     table: pa.Table, name: str, values: pa.Array, lists: pa.ListArray | None = None
 ) -> Refuse:
     def refuse(index: int, reason: str) -> NoReturn:
-        row = index if lists is None else pc.list_parent_indices(lists)[index].as_py()
+        row = index if lists is None else int(np.searchsorted(_offsets(lists), index, "right")) - 1
         value = quoted(values[index]) if values[index].is_valid else "null"
         raise InvalidInput(f"Column {quoted(name)}, {place(table, row)}, has {value}, {reason}.")
 
@@ -177,12 +177,14 @@ def _numbers(values: pa.Array, file_mark: str, refuse: Refuse) -> Floats:
         try:
             values, _ = numerals.parse_numbers(values, file_mark)
         except numerals.UnreadableNumber as error:
-            refuse(
-                error.index,
-                f"{error.reason}. Write a plain number such as 1234.5 or leave the cell empty; "
-                "if the column holds categories, list it under `categorical`",
-            )
-    elif values.null_count and values.type != _DOUBLE:
+            values = numerals.parse_truths(values)
+            if values is None:
+                refuse(
+                    error.index,
+                    f"{error.reason}. Write a plain number such as 1234.5 or leave the cell "
+                    "empty; if the column holds categories, list it under `categorical`",
+                )
+    if values.null_count and values.type != _DOUBLE:
         values = values.cast(_DOUBLE, safe=False)
     numbers = np.array(values.to_numpy(zero_copy_only=False), dtype=np.float64)
     infinite = np.isinf(numbers)
@@ -193,15 +195,11 @@ def _numbers(values: pa.Array, file_mark: str, refuse: Refuse) -> Floats:
 
 def _are_padded_codes(text: pa.Array) -> bool:
     """Digits of one width, some with a leading zero, as postcodes and county codes are."""
-    if not pc.any(pc.ascii_is_decimal(text[:1000])).as_py():
+    if not pc.any(pc.starts_with(text.filter(pc.ascii_is_decimal(text)), "0")).as_py():
         return False
     codes = numerals.without_missing(text)
     shortest, longest = pc.min_max(pc.binary_length(codes)).as_py().values()
-    return bool(
-        shortest == longest > 1
-        and pc.all(pc.ascii_is_decimal(codes)).as_py()
-        and pc.any(pc.starts_with(codes, "0")).as_py()
-    )
+    return bool(shortest == longest > 1 and pc.all(pc.ascii_is_decimal(codes)).as_py())
 
 
 def _tidied(text: str) -> str:
@@ -224,7 +222,7 @@ def _list_items(table: pa.Table, name: str) -> tuple[pa.ListArray, pa.Array, Ref
         split = [None if cell is None else _split_cell(cell) for cell in cells.to_pylist()]
         lists = pa.array(split, pa.list_(_TEXT))
     items = lists.flatten()
-    return lists, items, _refuser(table, name, items, _refilled(lists, items))
+    return lists, items, _refuser(table, name, items, lists)
 
 
 def _split_cell(cell: str) -> list[str | None]:
@@ -244,8 +242,15 @@ def _split_cell(cell: str) -> list[str | None]:
     return [None if item is None else str(item) for item in parsed]
 
 
+def _offsets(lists: pa.ListArray) -> SparseIndices:
+    """Where each list starts among the flattened items."""
+    offsets = np.zeros(len(lists) + 1, dtype=np.int32)
+    lengths = lists.value_lengths()
+    np.cumsum((lengths.fill_null(0) if lists.null_count else lengths).to_numpy(), out=offsets[1:])
+    return offsets
+
+
 def _refilled(lists: pa.ListArray, items: pa.Array) -> pa.ListArray:
     """Lists of the same lengths as `lists` over `items`, with offsets that start at 0."""
-    offsets = np.zeros(len(lists) + 1, dtype=np.int32)
-    np.cumsum(lists.value_lengths().fill_null(0).to_numpy(), out=offsets[1:])
-    return pa.ListArray.from_arrays(offsets, items, mask=lists.is_null())
+    absent = lists.is_null() if lists.null_count else None
+    return pa.ListArray.from_arrays(_offsets(lists), items, mask=absent)

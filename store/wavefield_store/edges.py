@@ -10,6 +10,7 @@ from wavefield_core.arrays import Floats, Indices
 from wavefield_core.errors import InvalidInput
 from wavefield_store.columns import as_ids, as_numbers, column, place
 from wavefield_store.limits import Limits
+from wavefield_store.numerals import looks_numeric
 from wavefield_store.wording import counted, listed, quoted
 
 # Ours and networkx's, then libpysal's, osmnx's, igraph's and spdep's, and Spark's.
@@ -52,7 +53,8 @@ def read_edges(
 
     keep = source != target
     values = None
-    if weight_column := next((names[name] for name in _WEIGHT_COLUMNS if name in names), None):
+    weight_column = next((names[name] for name in _WEIGHT_COLUMNS if name in names), None)
+    if weight_column and (weights or _is_numeric(column(table, weight_column))):
         values = as_numbers(table, weight_column)
         if n_zeros := int(np.count_nonzero(keep & (values == 0))):
             notes.append(f"Left out {counted(n_zeros, 'row')} with weight 0, which means no edge.")
@@ -79,6 +81,11 @@ def read_edges(
     notes += _merging_notes(source, target, len(ids), weighted=weights)
     kept_weights = values[rows] if weights and values is not None else None
     return Edges(ids, rows, source, target, kept_weights, notes)
+
+
+def _is_numeric(values: pa.Array) -> bool:
+    """False for the labels that some edge lists have where others have weights."""
+    return values.type != pa.string() or looks_numeric(values)
 
 
 def _end_columns(names: dict[str, str], notes: list[str]) -> tuple[str, str]:

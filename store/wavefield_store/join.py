@@ -1,18 +1,30 @@
 """Join a table to a graph by node id."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wavefield_core.arrays import Indices
+from wavefield_core.arrays import Flags, Indices
 from wavefield_core.errors import InvalidInput
 from wavefield_core.graphs.graph import Graph
 from wavefield_store.edges import check_ids_present
 from wavefield_store.graphs import NamedGraph, canonical_order
 from wavefield_store.origins import place
 from wavefield_store.wording import counted, listed, quoted
+
+_RESPELLINGS: dict[str, Callable[[pa.StringArray], pa.StringArray]] = {
+    "if zero-padded": lambda ids: pc.utf8_ltrim(ids, "0"),
+    "without '.0'": lambda ids: pc.replace_substring_regex(ids, r"[.,]0+$", ""),
+    "if zero-padded and without '.0'": lambda ids: pc.utf8_ltrim(
+        pc.replace_substring_regex(ids, r"[.,]0+$", ""), "0"
+    ),
+    "if capitals, outer spaces and the encoding of accents were ignored": lambda ids: pc.utf8_lower(
+        pc.utf8_trim_whitespace(pc.utf8_normalize(ids, "NFKD"))
+    ),
+}
 
 
 @dataclass
@@ -69,7 +81,7 @@ def check_ids_distinct(table: pa.Table, ids: pa.StringArray) -> None:
 
 
 def _unknown_node_notes(
-    named: NamedGraph, absent: Indices, spare_ids: pa.StringArray, *, drop_unknown: bool
+    named: NamedGraph, absent: Flags, spare_ids: pa.StringArray, *, drop_unknown: bool
 ) -> list[str]:
     """Say what is left out of the graph, or refuse to leave it out."""
     graph = named.graph
@@ -81,8 +93,9 @@ def _unknown_node_notes(
         unknown_ids = named.ids.take(unknown)
         # Dropping ids that are merely spelt another way would turn their rows into islands.
         respelling = _respelling(unknown_ids, spare_ids)
-        if respelling or not drop_unknown or absent.all():
-            raise InvalidInput(_unknown_ids_message(named, unknown, respelling, absent.all()))
+        nothing_matches = bool(absent.all())
+        if respelling or nothing_matches or not drop_unknown:
+            raise InvalidInput(_unknown_ids_message(named, unknown, respelling, nothing_matches))
         source, target, _ = graph.edges()
         n_dropped = int(np.count_nonzero(absent[source] | absent[target]))
         notes.append(
@@ -117,18 +130,7 @@ def _unknown_ids_message(
 
 def _respelling(unknown: pa.StringArray, spare: pa.StringArray) -> str | None:
     """How the unknown ids differ from the table's unmatched ones, if only in spelling."""
-    for remedy, simplified in (
-        ("if zero-padded alike", lambda ids: pc.utf8_ltrim(ids, "0")),
-        ("without '.0'", lambda ids: pc.replace_substring_regex(ids, r"[.,]0+$", "")),
-        (
-            "if zero-padded and without '.0'",
-            lambda ids: pc.replace_substring_regex(ids, r"^0+|[.,]0+$", ""),
-        ),
-        (
-            "if capitals, surrounding spaces and the encoding of accents were ignored",
-            lambda ids: pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(ids, "NFKD"))),
-        ),
-    ):
+    for remedy, simplified in _RESPELLINGS.items():
         twins = pc.index_in(simplified(unknown), simplified(spare))
         if n_matches := len(twins) - twins.null_count:
             first = pc.index(twins.is_valid(), True).as_py()

@@ -1,6 +1,8 @@
 """Tables from parsed JSON, by column or by row."""
 
+from contextlib import suppress
 from itertools import chain
+from operator import itemgetter
 from types import NoneType
 from typing import Any
 
@@ -53,6 +55,11 @@ def _transposed(rows: Any, limits: Limits) -> dict[str, list[Any]]:
     if not isinstance(rows, list):
         raise InvalidInput(f"`rows` must be a list of objects: {_SHAPES}.")
     limits.enforce("max_rows", len(rows), "The table")
+    # Rows nearly always have the same keys, and then no pass is needed to collect them.
+    with suppress(LookupError, TypeError):
+        if rows[0] and type(rows[0]) is dict and sum(map(len, rows)) == len(rows) * len(rows[0]):
+            limits.enforce_shape(len(rows), len(rows[0]))
+            return {name: list(map(itemgetter(name), rows)) for name in rows[0]}
     if set(map(type, rows)) - {dict}:
         row = next(index for index, row in enumerate(rows, 1) if not isinstance(row, dict))
         raise InvalidInput(f"Row {row} must be an object that maps column names to values.")

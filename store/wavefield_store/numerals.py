@@ -65,10 +65,23 @@ def prevailing_mark(cells: Iterable[str]) -> str:
 
 def looks_numeric(text: pa.Array) -> bool:
     """Whether at least half of the cells with a value are meant as numbers."""
-    present = without_missing(_sample(text)).drop_null()
+    sample = _sample(text)
+    if sample.null_count < len(sample) / 2 and _plain_numbers(sample, ".") is not None:
+        return True
+    present = without_missing(sample).drop_null()
     if len(text) > _SAMPLE_SIZE > 10 * len(present):
         present = _sample(without_missing(text).drop_null())
     return 2 * int(np.count_nonzero(matches(present, _NUMBER_LIKE))) >= len(present)
+
+
+def parse_truths(text: pa.Array) -> pa.Array | None:
+    """The cells as booleans, if all that have a value say true or false."""
+    for cells in (text[:100], text):
+        words = pc.ascii_lower(without_missing(cells))
+        is_true = pc.equal(words, "true")
+        if pc.or_(is_true, pc.equal(words, "false")).false_count:
+            return None
+    return is_true
 
 
 def _sample(text: pa.Array) -> pa.Array:

@@ -19,7 +19,6 @@ from wavefield_store.store import Store
 # Field metadata of a column that is kept as a file spelt it, and shown as this type.
 _SHOWN_AS = b"wavefield.shown_as"
 _COLUMN_MARK = b"wavefield.decimal_mark"
-_TRUTH = "^(?i:true|false)$"
 
 
 @dataclass
@@ -85,11 +84,10 @@ def _with_shown_types(table: pa.Table) -> pa.Table:
 def _shown_type(text: pa.Array, file_mark: str) -> dict[bytes, str] | None:
     """What a column of text holds, unless showing it so would change a code or a long id."""
     start = text[:100]
-    if numerals.matches(start, _TRUTH).any():
-        words = numerals.without_missing(text.unique()).drop_null()
-        return {_SHOWN_AS: "boolean"} if numerals.matches(words, _TRUTH).all() else None
-    if text.null_count == len(text) or not numerals.looks_numeric(start):
+    if text.null_count == len(text):
         return None
+    if not numerals.looks_numeric(start):
+        return None if numerals.parse_truths(text) is None else {_SHOWN_AS: "boolean"}
     try:
         numbers, mark = numerals.parse_numbers(text, file_mark)
     except numerals.UnreadableNumber:
@@ -106,7 +104,7 @@ def _shown_type(text: pa.Array, file_mark: str) -> dict[bytes, str] | None:
 
 def _converted(text: pa.Array, metadata: dict[bytes, bytes]) -> pa.Array:
     if metadata[_SHOWN_AS] == b"boolean":
-        return numerals.without_missing(text).cast(pa.bool_())
+        return numerals.parse_truths(text)
     numbers = numerals.convert_numbers(text, metadata[_COLUMN_MARK].decode())
     if metadata[_SHOWN_AS] == b"integer":
         return pc.if_else(pc.is_nan(numbers), None, numbers).cast(pa.int64())

@@ -62,6 +62,15 @@ def test_what_is_skipped_is_reported():
     ]
 
 
+def test_a_missing_value_in_a_lone_column_keeps_its_row():
+    assert from_csv('x\n1 \n""\n\n2\n')["x"].to_pylist() == ["1", "", "2"]
+
+
+def test_a_long_cell_is_read():
+    shape = "POLYGON\n" + "1 2, " * 50_000 + "1 2"
+    assert from_csv(f'id,shape\na,"{shape}"\n')["shape"].to_pylist() == [shape]
+
+
 def test_a_row_that_is_only_called_total_is_kept():
     assert from_csv(CLEAN + "total,1,1\n").num_rows == 4
 

@@ -57,6 +57,25 @@ def test_networkx_weights_are_read_in_every_form_it_writes():
         assert "left unused" in graph_of(body, format=format).notes[0]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"from" "to"\n"1" "2"\n"2" "3"\n"3" "1"\n',
+        "node1\tnode2\n1\t2\n2\t3\n3\t1\n",
+        "Roads of the county\nsource,target\n1,2\n2,3\n3,1\n",
+        "% times\n1 2 1 1700000000\n2 3 1 1700000001\n3 1 1 1700000002\n",
+        "1 2 road\n2 3 rail\n3\u00a01 road\n",
+    ],
+)
+def test_an_edge_list_as_people_save_it(text):
+    assert pairs_of(graph_of(text, format="edgelist")) == set(map(frozenset, ("12", "23", "31")))
+
+
+@pytest.mark.parametrize("first", ["hub 1", "u v"])
+def test_a_first_edge_with_a_name_is_no_header(first):
+    assert graph_of(f"{first}\n1 2\n2 3\n3 u\n", format="edgelist").graph.n_edges == 4
+
+
 def test_a_networkx_grid_has_the_same_ids_in_json_and_csv():
     grid = nx.grid_2d_graph(2, 3)
     from_table = graph_of(nx.to_pandas_edgelist(grid).to_csv(index=False))
@@ -120,7 +139,8 @@ def test_nearest_neighbours_do_not_depend_on_row_order():
         ("mtx", "2 2 1\n1 2 1\n", "banner"),
         ("mtx", "%%MatrixMarket matrix coordinate pattern general\n2 2 2\n1 2\n", "2 entries"),
         ("mtx", "%%MatrixMarket matrix coordinate pattern general\n2 2 1\n0 1\n", "from 1 to 2"),
-        ("edgelist", "a b\nNew York b\n", "Line 2 should have two ids"),
+        ("edgelist", "a b\nNew York b\n", "Line 2 should have 2 fields"),
+        ("edgelist", "Tract 1 Tract 2\n", "ids with spaces"),
         ("edgelist", "a b\n#c d\ne f g\n", "Line 3"),
         ("edgelist", "# nothing\n", "empty"),
     ],

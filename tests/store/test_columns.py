@@ -130,6 +130,11 @@ def test_any_text_gives_numbers_or_names_its_cell(cells):
         assert "Column 'x', row" in str(error)
 
 
+def test_truth_values_are_ones_and_zeros_in_every_format():
+    for table in (from_json(y=[True, None, False]), from_csv("y\nTRUE\nNA\nfalse\n")):
+        assert_array_equal(as_numbers(table, "y"), [1, np.nan, 0])
+
+
 def test_numbers_are_a_writable_copy():
     numbers = as_numbers(pa.table({"x": [1.0, 2.0]}), "x")
     assert numbers.flags.writeable and numbers.flags.c_contiguous

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import types
 
+from wavefield_core.arrays import Indices
 from wavefield_core.errors import InvalidInput
 from wavefield_service.codecs.arrow_sizes import FILE_MAGIC, check_declared_sizes
 from wavefield_service.codecs.parquet_sizes import plan_reading, read_footer
@@ -148,11 +149,12 @@ def _expanded_size(values: pa.Array) -> int:
     return 0
 
 
-def _text_lengths(text: pa.Array) -> np.ndarray:
+def _text_lengths(text: pa.Array) -> Indices:
     if types.is_string_view(text.type) and len(text):
         views = np.frombuffer(text.buffers()[1], "<u4", 4 * (text.offset + len(text)))
         return views[4 * text.offset :: 4].astype(np.int64)
-    return np.abs(pc.binary_length(text.cast(pa.large_string())).fill_null(0).to_numpy())
+    lengths = pc.binary_length(text.cast(pa.large_string())).fill_null(0).to_numpy()
+    return np.asarray(np.abs(lengths))
 
 
 def _in_one_piece(values: pa.ChunkedArray) -> pa.Array:

@@ -17,6 +17,9 @@ _SAMPLE_RECORDS = 50
 _LONGEST_HEADER_BYTES = 2**23
 _NUMBER = re.compile(r"[+-]?(?:[0-9]*[.,])?[0-9]+(?:[eE][+-]?[0-9]+)?")
 
+# The default is shorter than many a polygon written as text.
+csv.field_size_limit(2 * _LONGEST_HEADER_BYTES)
+
 
 @dataclass
 class Layout:
@@ -86,17 +89,13 @@ def _records(sample: str, delimiter: str) -> list[_Record]:
     reader = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter, skipinitialspace=True)
     records: list[_Record] = []
     previous_line = 0
-    try:
-        for cells in reader:
-            record = _Record(previous_line + 1, reader.line_num, [cell.strip() for cell in cells])
-            previous_line = reader.line_num
-            if record.n_filled:
-                records.append(record)
-            if len(records) == _SAMPLE_RECORDS:
-                break
-    except csv.Error:
-        # A cell too long for this reader ends the sample; the real one has no such limit.
-        pass
+    for cells in reader:
+        record = _Record(previous_line + 1, reader.line_num, [cell.strip() for cell in cells])
+        previous_line = reader.line_num
+        if record.n_filled:
+            records.append(record)
+        if len(records) == _SAMPLE_RECORDS:
+            break
     return records
 
 

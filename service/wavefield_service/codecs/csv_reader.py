@@ -25,7 +25,7 @@ from wavefield_store.wording import counted, quoted
 _LINE_END = re.compile(rb"\r\n?|\n")
 _TOTAL = re.compile(r"(grand )?(totals?|totale|totaal|sum|summe|gesamt):?", re.IGNORECASE)
 # No row may be longer than a block.
-_BLOCK_BYTES = 2**22
+_BLOCK_BYTES = 2**24
 
 
 def read_csv(body: bytes, delimiters: str, limits: Limits) -> Parsed:
@@ -48,8 +48,9 @@ def read_csv(body: bytes, delimiters: str, limits: Limits) -> Parsed:
     notes = []
     if layout.n_title_lines:
         notes.append(f"Skipped {counted(layout.n_title_lines, 'line')} above the header.")
+    taken = set(layout.names)
     named = {
-        name or _spare_name(position, layout.names): values
+        name or _spare_name(position, taken): values
         for position, (name, values) in enumerate(zip(layout.names, columns, strict=True), 1)
         if name or values.null_count < len(values)
     }
@@ -119,13 +120,18 @@ def _cells(body: bytes, start: int, layout: Layout) -> tuple[list[pa.Array], Ind
                 column_types=dict.fromkeys(names, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,
+                # With one column, "" is how a missing value differs from an empty line.
+                quoted_strings_can_be_null=len(names) > 1,
                 check_utf8=False,
             ),
         )
     except pa.ArrowInvalid as error:
         lines = _record_lines(rows, layout, misfits[0].number if misfits else None)
         if not misfits:
-            raise InvalidInput(f"The body is not valid CSV: {quoted(error)}.") from None
+            raise InvalidInput(
+                f"The body is not valid CSV ({quoted(error)}). "
+                f"Keep each row under {_BLOCK_BYTES:,} bytes."
+            ) from None
         row = misfits[0]
         raise InvalidInput(
             f"Line {lines[-1]} has {counted(row.actual_columns, 'field')} where the header has "
@@ -158,7 +164,7 @@ def _record_lines(rows: pa.Buffer, layout: Layout, n_records: int | None = None)
             f"Line {layout.n_lines_before_rows + 1 + ends[-1]} has a quote that does not close "
             'where its value ends. Close it, or write a quote inside a value as "".'
         ) from None
-    return layout.n_lines_before_rows + 1 + np.array(ends[:-1])
+    return np.array(ends[:-1], dtype=np.int64) + (layout.n_lines_before_rows + 1)
 
 
 def _ends_with_totals(table: pa.Table, mark: str) -> bool:
@@ -178,12 +184,12 @@ def _ends_with_totals(table: pa.Table, mark: str) -> bool:
 
 def _trimmed(values: pa.Array) -> pa.Array:
     trimmed = pc.utf8_trim_whitespace(values)
-    empty = pc.equal(pc.binary_length(trimmed), 0)
-    return pc.if_else(empty, None, trimmed) if empty.true_count else trimmed
+    blank = pc.utf8_is_space(values)
+    return pc.if_else(blank, None, trimmed) if blank.true_count else trimmed
 
 
-def _spare_name(position: int, names: list[str]) -> str:
+def _spare_name(position: int, taken: set[str]) -> str:
     name = f"column_{position}"
-    while name in names:
+    while name in taken:
         name += "_"
     return name

@@ -12,8 +12,13 @@ from wavefield_service.codecs.words import Words, split_words
 from wavefield_store.columns import as_ids, as_numbers, place
 from wavefield_store.edges import END_COLUMNS
 from wavefield_store.limits import Limits
+from wavefield_store.numerals import looks_numeric
 from wavefield_store.origins import with_origin
 from wavefield_store.wording import counted, quoted
+
+_MOST_HEADINGS = 5
+# In a file that needs no header, u and v may well be nodes.
+_HEADERS = set(END_COLUMNS) - {("u", "v")}
 
 
 @dataclass
@@ -70,19 +75,35 @@ def read_gwt(body: bytes, limits: Limits) -> GraphFile:
 def read_edge_list(body: bytes, limits: Limits) -> GraphFile:
     """Two ids on each line, then a weight or networkx's dictionary of attributes, or nothing."""
     words = split_words(body, limits, separators=b",;")
-    first = tuple(word.strip('"').casefold() for word in words.line(0)[:2])
-    skipped = int(first in END_COLUMNS)
-    if b"{" in body and (words.widths[skipped:] > 2).all():
+    skipped = _count_headings(words)
+    notes = [f"Skipped {counted(skipped, 'line')} above the first edge."] if skipped else []
+    widths = words.widths[skipped:]
+    if b"{" in body and (widths > 2).all():
         edges = _edge_lines(words, skipped, weighted=False)
         if pc.all(pc.starts_with(words.column(2, skipped), "{")).as_py():
-            return GraphFile(_with_attribute_weights(edges, words, skipped))
-    width = int(words.widths[-1 if skipped else 0])
-    words.expect_width(
-        skipped,
-        min(max(width, 2), 3),
-        "two ids" + (" and a weight" if width > 2 else "") + " (send ids with spaces as CSV)",
-    )
-    return GraphFile(_edge_lines(words, skipped, weighted=width > 2))
+            return GraphFile(_with_attribute_weights(edges, words, skipped), notes=notes)
+    width = int(widths[0]) if len(widths) else 2
+    # Numbers may follow the weight, as times do; words would mean that the ids have spaces.
+    if width < 2 or (width > 3 and not looks_numeric(pa.array(words.line(skipped)[2:3]))):
+        raise words.fault(skipped, "two ids and perhaps a weight (send ids with spaces as CSV)")
+    words.expect_width(skipped, width, f"{width} fields, like the first edge")
+    return GraphFile(_edge_lines(words, skipped, weighted=width > 2), notes=notes)
+
+
+def _count_headings(words: Words) -> int:
+    """The lines down to a header that we know, or the lines of words above a list of numbers."""
+    top = [words.line(index) for index in range(min(len(words.widths), _MOST_HEADINGS))]
+    for index, line in enumerate(top):
+        if tuple(word.casefold() for word in line[:2]) in _HEADERS:
+            return index + 1
+    # A line that has a number as either of two ids is an edge, even beside a name.
+    numbered = (index for index, line in enumerate(top) if any(map(str.isdecimal, line[:2])))
+    skipped = next(numbered, 0)
+    if skipped and (words.widths[skipped:] > 1).all():
+        ends = pa.concat_arrays([words.column(position, skipped) for position in (0, 1)])
+        if pc.all(pc.ascii_is_decimal(ends)).as_py() and len(ends) > 4 * skipped:
+            return skipped
+    return 0
 
 
 def _with_attribute_weights(edges: pa.Table, words: Words, skipped: int) -> pa.Table:
@@ -97,14 +118,14 @@ def _with_attribute_weights(edges: pa.Table, words: Words, skipped: int) -> pa.T
 
 def read_matrix_market(body: bytes, limits: Limits) -> GraphFile:
     """A square matrix in coordinate or array form; its ids are the indices, from 1."""
-    banner = body[:200].lstrip().lower().split()[:5]
-    if len(banner) < 5 or banner[:2] != [b"%%matrixmarket", b"matrix"] or banner[3] == b"complex":
+    words = split_words(body, limits)
+    banner = body[:200].decode(errors="ignore").lower().split()[:5]
+    if len(banner) < 5 or banner[:2] != ["%%matrixmarket", "matrix"] or banner[3] == "complex":
         raise InvalidInput(
             "Line 1 must be the banner of a real Matrix Market matrix, such as "
             "'%%MatrixMarket matrix coordinate real general'."
         )
-    is_dense, is_pattern = banner[2] == b"array", banner[3] == b"pattern"
-    words = split_words(body, limits)
+    is_dense, is_pattern = banner[2] == "array", banner[3] == "pattern"
     if words.widths[0] != (2 if is_dense else 3):
         raise words.fault(0, "the matrix's size")
     n_nodes, n_columns = (words.count_at(index, "the matrix's size") for index in (0, 1))
@@ -112,7 +133,7 @@ def read_matrix_market(body: bytes, limits: Limits) -> GraphFile:
         raise InvalidInput(f"The matrix is {n_nodes:,} by {n_columns:,}. Send a square one.")
     limits.enforce("max_nodes", n_nodes, "The graph")
     nodes = pa.array(np.arange(1, n_nodes + 1)).cast(pa.string())
-    is_full = banner[4] == b"general"
+    is_full = banner[4] == "general"
     if is_dense:
         n_entries = n_nodes**2 if is_full else n_nodes * (n_nodes + 1) // 2
     else:
@@ -186,7 +207,7 @@ def _neighbour_lists(
 def _record_starts(words: Words, n_nodes: int, position: int, *, by_line: bool) -> Indices:
     """The position of each record's first word, and then the end of the last record."""
     n_words = len(words.text)
-    counts = memoryview(words.counts)
+    counts = words.counts.data
     starts = [position]
     while len(starts) <= n_nodes and position + 1 < n_words and counts[position + 1] >= 0:
         position += 2 + counts[position + 1]

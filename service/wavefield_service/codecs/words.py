@@ -71,6 +71,8 @@ def _whole_numbers(text: pa.StringArray) -> Indices:
 def split_words(body: bytes, limits: Limits, separators: bytes = b"") -> Words:
     """Split UTF-8 text at blanks and `separators`. A line that starts with # or % is a comment."""
     blanks = b" \t\v\f\x1a" + separators
+    if not body.isascii():
+        body = body.replace("\u00a0".encode(), b" ")
     if b"\r" in body:
         body = body.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     # GAL takes two lines for a node.
@@ -79,7 +81,7 @@ def split_words(body: bytes, limits: Limits, separators: bytes = b"") -> Words:
     is_letter[list(blanks + b"\n")] = False
     letters = np.frombuffer(b"\0" + body.translate(is_letter.tobytes()) + b"\0", dtype=bool)
     changes = letters[1:] != letters[:-1]
-    size = np.count_nonzero(changes) // 2 * _BYTES_PER_WORD + len(body)
+    size = int(np.count_nonzero(changes)) // 2 * _BYTES_PER_WORD + len(body)
     limits.enforce("max_decoded_bytes", size, "The file")
     begins, ends = np.flatnonzero(changes).reshape(-1, 2).T
 
@@ -98,4 +100,7 @@ def split_words(body: bytes, limits: Limits, separators: bytes = b"") -> Words:
         raise InvalidInput("The file is empty, or has only comments. Send a graph.")
     if not is_data.all():
         text = text.filter(np.repeat(is_data, widths))
+    if b'"' in body:
+        # R puts quotes around every name that it writes.
+        text = pc.replace_substring_regex(text, '^"(.+)"$', r"\1")
     return Words(text, np.r_[0, np.cumsum(widths[is_data])], lines[is_data] + 1)
