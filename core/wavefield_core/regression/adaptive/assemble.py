@@ -5,19 +5,31 @@ from scipy import special
 
 from wavefield_core.arrays import Flags, Floats
 from wavefield_core.graphs.graph import Graph
-from wavefield_core.regression.adaptive.errors import Errors
+from wavefield_core.regression.adaptive.errors import freedom_left
 from wavefield_core.regression.adaptive.learner import Learner
 from wavefield_core.regression.adaptive.model import NORMAL_QUANTILES, Noise
 from wavefield_core.regression.adaptive.neighbourhood import Neighbourhood
 from wavefield_core.regression.adaptive.smooth import Smooth
-from wavefield_core.regression.adaptive.tables import Table
+from wavefield_core.regression.adaptive.tables import Table, occupancy
 
 _SHARED_ERRORS = 14
 _SAMPLED_ROWS = 4000
 
 
-def smooth_tables(smooth: Smooth) -> tuple[Floats, list[Table]]:
-    """The level and each term's table, with the joint covariance in compressed form.
+def tables_of(learner: Learner) -> tuple[Floats, tuple[Table, ...]]:
+    """The level and the terms' tables, laid out as `AdaptiveModel` describes."""
+    level, tables = _smooth_tables(learner.smooth)
+    level[1] += (learner.level_doubt() - 1) * learner.smooth.posterior.covariance[0, 0]
+    rough = [detail.table(learner.smooth) for detail in learner.details.values()]
+    for table in rough + [crowd.table() for crowd in learner.crowds]:
+        average, parts = _purified(table, learner.places)
+        level[0] += average
+        tables += parts
+    return level, tuple(tables)
+
+
+def _smooth_tables(smooth: Smooth) -> tuple[Floats, list[Table]]:
+    """The smooth terms, with their joint covariance in compressed form.
 
     The errors that move the terms most are kept as loadings, since those are the ones that
     cancel between correlated covariates. What is left counts as independent between terms.
@@ -27,68 +39,91 @@ def smooth_tables(smooth: Smooth) -> tuple[Floats, list[Table]]:
     spreads = np.sqrt(covariance.diagonal())
     values, vectors = np.linalg.eigh(covariance / spreads / spreads[:, None])
     root = spreads[:, None] * vectors * np.sqrt(np.maximum(values, 0.0))
-    # The level's error is the average of m's over the rows; the terms are measured from it.
     movement = np.zeros_like(covariance)
-    for columns in smooth.columns:
+    for columns in smooth.columns.values():
         movement += root[columns].T @ (design[columns] @ design[columns].T) @ root[columns]
     root = root @ np.linalg.eigh(movement)[1][:, ::-1]
     shared, rest = root[:, :_SHARED_ERRORS], root[:, _SHARED_ERRORS:]
     tables = []
-    for term, columns in zip(smooth.terms, smooth.columns, strict=True):
+    for term, columns in smooth.columns.items():
         basis = term.basis.values.astype(np.float64)
-        estimate = basis @ mean[columns]
-        own = np.sum(basis @ (rest[columns] @ rest[columns].T) * basis, axis=-1)
+        own = np.sum(basis @ (rest[columns] @ rest[columns].T) * basis, axis=-1).clip(0)
         if basis.ndim == 2 and not basis[-1].any():
             # A value that the fit never met could have any of the term's effects.
             own[-1] = np.mean((mean[columns] @ design[columns]) ** 2) + own.mean()
-        values = np.concatenate([estimate[..., None], own[..., None], basis @ shared[columns]], -1)
-        tables.append(Table(term.basis.axes, values.astype(np.float32)))
+        functions = [basis @ mean[columns, None], own[..., None], basis @ shared[columns]]
+        tables.append(Table(term.axes, np.concatenate(functions, axis=-1, dtype=np.float32)))
     return np.concatenate([[mean[0], rest[0] @ rest[0]], shared[0]]), tables
 
 
-def neighbourhood_of(learner: Learner, graph: Graph, observed: Flags) -> Neighbourhood:
+def _purified(table: Table, places: Floats) -> tuple[float, list[Table]]:
+    """Split a table into a constant, main effects and an interaction that each average zero."""
+    values, parts = table.values.astype(np.float64), []
+    estimate = values[..., 0]
+    masses = [
+        np.append(occupancy(places[axis], size - 1), 0.0)
+        for axis, size in zip(table.axes, estimate.shape, strict=True)
+    ]
+    average = masses[0] @ estimate
+    average = float(average @ masses[1] if len(masses) == 2 else average)
+    estimate -= average
+    if len(masses) == 2:
+        for axis, view, mass in zip(table.axes, (estimate, estimate.T), masses[::-1], strict=True):
+            margin = np.append(view[:-1] @ mass, 0.0)[:, None]
+            view -= margin
+            parts.append(Table((axis,), margin.astype(np.float32)))
+    return average, [*parts, Table(table.axes, values.astype(np.float32))]
+
+
+def neighbourhood_of(
+    learner: Learner, graph: Graph, observed: Flags, drift: Floats
+) -> Neighbourhood:
     errors = learner.errors
     informed = graph.adjacency @ observed.astype(np.float64) > 0
     if not (errors.network and errors.dependence):
         nothing = np.zeros(graph.n_nodes, np.float32)
-        return Neighbourhood(nothing, nothing, observed, informed, 0.0, 1.0, 0.0, 0.0)
-    means, variances = errors.field(learner.residuals), errors.unit * errors.field_variances
-    marginal = float(np.mean((means**2 + variances)[observed]))
+        return Neighbourhood(nothing, nothing, nothing, observed, informed, 0.0, 1.0, 0.0, 0.0, 0.0)
+    means = errors.field(learner.residuals - drift[observed])
+    variances = errors.unit * errors.field_variances
+    whole = means[observed] + drift[observed] / errors.field_scale
     law, edge = errors.dependence, float(errors.network.adjacency.data.mean())
-    averages = law.family is errors.network.families[0]
-    anchor = law.kappa + (0.0 if averages else float(law.family.diagonal.min()))
+    averages = law.family.averages
+    anchor = law.kappa + (0.0 if averages else float(errors.network.diagonal(averages).min()))
     return Neighbourhood(
         means.astype(np.float32),
+        drift.astype(np.float32),
         variances.astype(np.float32),
         observed,
         informed,
-        marginal,
-        anchor / errors.unit,
-        averages * edge / errors.unit,
-        law.family.sign * edge / errors.unit,
+        marginal=float(np.mean(whole**2 + variances[observed])),
+        anchor=anchor / errors.unit,
+        tie=averages * edge / errors.unit,
+        pull=law.family.sign * edge / errors.unit,
+        exponent=law.exponent,
     )
 
 
 def noise_of(learner: Learner, marginal: float) -> Noise:
-    """The errors' law for a row of average weight, with intervals calibrated on the residuals."""
-    errors: Errors = learner.errors
-    n_rows = len(learner.residuals)
-    left = max(n_rows - learner.freedom, 0.25 * n_rows, 1.0)
-    foreseen, variances = errors.leave_one_out(learner.residuals)
-    alone = errors.scale**2 * (errors.unit * errors.variances + marginal)
+    """The errors' law for a row of median weight, with intervals calibrated on the residuals."""
+    errors, n_rows = learner.errors, len(learner.residuals)
+    left = freedom_left(n_rows, learner.freedom)
+    alone = errors.unit * errors.noise + marginal * errors.field_scale**2
     near, far = (
-        _calibrated(np.abs(residuals) * np.sqrt(n_rows / left / spread), left)
-        for residuals, spread in ((foreseen, variances), (learner.residuals, alone))
+        _calibrated(np.abs(residuals) * np.sqrt(n_rows / left / variances), left)
+        for residuals, variances in (
+            errors.leave_one_out(learner.residuals),
+            (learner.residuals, alone),
+        )
     )
-    nugget = errors.dependence.nugget if errors.dependence else 1.0
-    return Noise(learner.scale.tables, errors.unit * nugget, near, far, left)
+    return Noise(learner.scale.tables, errors.unit * errors.nugget, near, far, left)
 
 
 def _calibrated(scores: Floats, freedom: float) -> Floats:
     """The scores' own quantiles where enough of them lie beyond, and Student's where few do."""
     tails = 2 * special.ndtr(-NORMAL_QUANTILES)
     beyond = tails * len(scores)
-    seen = np.quantile(scores, np.minimum((1 - tails) * (1 + 1 / len(scores)), 1.0))
-    student = -special.stdtrit(freedom, tails / 2)
+    seen = np.quantile(scores, np.minimum((1 - tails) * (1 + 1 / len(scores)), 1.0), method="lower")
+    student = np.abs(special.stdtrit(freedom, tails / 2))
     trust = beyond**2 / (beyond**2 + 25)
-    return np.maximum.accumulate(trust * seen + (1 - trust) * student)
+    # A few absurd responses must not widen every interval.
+    return np.maximum.accumulate(trust * np.minimum(seen, 4 * student) + (1 - trust) * student)

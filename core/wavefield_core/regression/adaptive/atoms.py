@@ -124,19 +124,28 @@ def _add_outer(matrix: Floats, vector: Floats, factor: float, size: int) -> None
 @kernel()
 def _propose(atom: Floats, fresh: bool, luck: Floats, bounds: Floats) -> bool:
     """Draw `atom` from the prior, or move it symmetrically; False if it leaves the prior's box."""
-    stride = 0.6 * np.exp(-4 * luck[0])
-    width = min(np.exp(min(atom[WIDTH], atom[BREADTH])), 0.3)
-    for feature in range(N_FEATURES):
-        low, high = bounds[0, feature], bounds[1, feature]
-        chance = luck[2 + feature]
-        if fresh or (luck[1] < 0.2 and feature in (SHAPE, LOUDNESS)):
-            atom[feature] = low + chance * (high - low)
-        elif feature in (ALONG, ACROSS):
-            if luck[1] < 0.75 and low < high:
-                sharp = atom[SHAPE] == EDGE and bounds[1, ACROSS] == 0
-                atom[feature] += (2 * chance - 1) * stride * (0.03 if sharp else width)
-        elif feature != SHAPE and (luck[1] < 0.2 or luck[1] > 0.55) and low < high:
-            atom[feature] += (2 * chance - 1) * stride * 2
+    stride, kind, flat = 0.6 * np.exp(-4 * luck[0]), luck[1], bounds[1, ACROSS] == 0
+    step = min(np.exp(min(atom[WIDTH], atom[BREADTH])), 0.3)
+    if flat and atom[SHAPE] == EDGE:
+        step, kind = 0.03, min(kind, 0.5)
+    if not (fresh or flat) and kind > 0.7:
+        # Move one side and leave the opposite one where it is.
+        feature = WIDTH if luck[2] < 0.5 else BREADTH
+        before = np.exp(atom[feature])
+        atom[feature] += (2 * luck[3] - 1) * stride
+        shift = (np.exp(atom[feature]) - before) * (1 if luck[4] < 0.5 else -1)
+        heading = atom[ANGLE] + (feature == BREADTH) * np.pi / 2
+        atom[ALONG] += shift * np.cos(heading)
+        atom[ACROSS] += shift * np.sin(heading)
+    else:
+        for feature in range(N_FEATURES):
+            low, high, chance = bounds[0, feature], bounds[1, feature], luck[2 + feature]
+            if fresh or (kind < 0.2 and feature in (SHAPE, LOUDNESS)):
+                atom[feature] = low + chance * (high - low)
+            elif feature in (ALONG, ACROSS) and low < high:
+                atom[feature] += (2 * chance - 1) * stride * step * (kind < 0.8)
+            elif feature != SHAPE and low < high and not 0.2 < kind < 0.45:
+                atom[feature] += (2 * chance - 1) * stride * (2 if flat or kind < 0.2 else 1)
     atom[SHAPE] = np.floor(atom[SHAPE])
     atom[ANGLE] %= 2 * np.pi
     for feature in range(N_FEATURES):
@@ -186,7 +195,7 @@ def advance(
                 count += 1
             elif atoms[k, SHAPE] == FREE and vacancy < 0:
                 vacancy = k
-        birth, death = chances[0] < 0.25, 0.25 <= chances[0] < 0.5
+        birth, death = chances[0] < 0.22, 0.22 <= chances[0] < 0.44
         if (birth and vacancy < 0) or (not birth and count == 0):
             continue
         slot = vacancy if birth else taken[int(chances[1] * count)]

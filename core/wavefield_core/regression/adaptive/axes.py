@@ -8,7 +8,7 @@ import numpy as np
 from wavefield_core.arrays import Flags, Floats, Indices
 from wavefield_core.compiled import kernel
 from wavefield_core.errors import InvalidInput
-from wavefield_core.regression.data import Categories, Numbers
+from wavefield_core.regression.data import Categories, Numbers, Variable
 
 _INTERVALS = 64
 # No stretch between two quantiles takes more than this many times the usual room, so that one
@@ -76,35 +76,35 @@ class Placer:
             np.array([axis.categorical for axis in axes]),
         )
 
-    def __call__(self, values: Floats) -> tuple[Floats, Floats, Flags]:
-        """Place (n_axes, n_rows) values.
+    def __call__(self, covariates: Sequence[Variable]) -> tuple[Floats, Floats, Flags]:
+        """Place one covariate for each axis.
 
-        Returns their places, how far each row lies outside the ranges seen (the largest excess,
+        Returns the (n_axes, n_rows) places, how far each row lies outside the ranges seen (the largest excess,
         as a share of its range), and whether it has a category that was not seen.
         """
-        places = np.empty(values.shape)
-        excess, unseen = np.zeros(values.shape[1]), np.zeros(values.shape[1], np.bool_)
-        _place(values, *self._packed, places, excess, unseen)
+        places = np.array([covariate.values for covariate in covariates], np.float64)
+        excess, unseen = np.zeros(places.shape[1]), np.zeros(places.shape[1], np.bool_)
+        _place(places, *self._packed, excess, unseen)
         return places, excess, unseen
 
 
-@kernel("(f8[:, ::1], f8[::1], f8[::1], i8[::1], b1[::1], f8[:, ::1], f8[::1], b1[::1])")
+@kernel("(f8[:, ::1], f8[::1], f8[::1], i8[::1], b1[::1], f8[::1], b1[::1])")
 def _place(
     values: Floats,
     knots: Floats,
     places: Floats,
     offsets: Indices,
     categorical: Flags,
-    placed: Floats,
     excess: Floats,
     unseen: Flags,
 ) -> None:
+    """Replace each value by its place."""
     for axis in range(len(values)):
         first, last = offsets[axis], offsets[axis + 1] - 1
         for row in range(values.shape[1]):
             value = values[axis, row]
             if last < first or np.isnan(value):
-                placed[axis, row] = np.nan
+                values[axis, row] = np.nan
                 continue
             below, span = np.uint64(first), np.uint64(last + 1 - first)
             while span > 1:
@@ -123,4 +123,4 @@ def _place(
             elif value != knots[last]:
                 beyond = abs(value - knots[below]) / (knots[last] - knots[first])
                 excess[row] = max(excess[row], beyond)
-            placed[axis, row] = place
+            values[axis, row] = place

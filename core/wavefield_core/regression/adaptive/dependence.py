@@ -6,36 +6,50 @@ of 1. A `Family` fixes a and the sign; κ sets the range. Nothing here is ever n
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
 from wavefield_core.arrays import Floats, Indices
-from wavefield_core.graphs.cholesky import analyse
 from wavefield_core.graphs.graph import Graph
+from wavefield_core.regression.adaptive.solvers import Solver, solver_for
 
 # The search walks on a lattice, so that rounding cannot move its result: log κ and the log of
 # the independent variance, each in steps of this size, between these bounds.
-_STEP = np.array([0.35, 0.25])
-_BOUNDS = ((-26, 6), (-18, 20))
+_STEP = (0.35, 0.25)
+_BOUNDS = ((-26, 6), (-18, 22))
+_START = (-6, -2)
 _MOVES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1))
 # The log likelihood that dependence must gain over independent errors.
-_PRICE = 1.0
-
-Point = tuple[int, int]
+_PRICE = 0.5
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Family:
+    """A node lies near its neighbours' average, or near `sign` · η times their sum.
+
+    The second kind is rescaled to have the same variance at every node, as simulated fields do.
+    """
+
     name: str
-    diagonal: Floats
+    averages: bool
     sign: float
+
+
+FAMILIES = (
+    Family("neighbour average", True, 1.0),
+    Family("neighbour sum", False, 1.0),
+    Family("neighbour contrast", False, -1.0),
+)
 
 
 @dataclass(frozen=True)
 class Dependence:
+    """The field is multiplied by the errors' scale at x, raised to `exponent`."""
+
     family: Family
-    point: Point
+    point: tuple[int, int]
+    exponent: float = 1.0
 
     @property
     def kappa(self) -> float:
@@ -52,96 +66,143 @@ class Network:
 
     def __init__(self, graph: Graph, observed: Indices) -> None:
         self.graph, self.observed = graph, observed
-        strength = graph.adjacency.sum(axis=1)
-        self.adjacency = graph.adjacency / strength[strength > 0].mean()
-        self._analysis = analyse(graph.adjacency)
-        self._log_determinant = cache(lambda *prior: self.factorise(*prior).log_determinant)
+        sums = graph.adjacency.sum(axis=1)
+        self.adjacency = graph.adjacency / sums[sums > 0].mean()
+        self._factorise = solver_for(graph)
+        self.diagonal = cache(self._diagonal)
+        self.prior = cache(self._prior)
 
-    @cached_property
-    def families(self) -> tuple[Family, Family, Family]:
-        """Each node near its neighbours' average, or near ±η times their sum."""
-        adjacency, components = self.adjacency, self.graph.components
-        # Without this pull an island, or a small component's level, would have variance 1 / κ.
-        averaging = adjacency.sum(axis=1) + 0.5 / np.bincount(components)[components]
+    def _diagonal(self, averages: bool) -> Floats:
+        adjacency = self.adjacency
+        if averages:
+            # Without this pull an island, or a small component's level, would have variance 1 / κ.
+            sizes = np.bincount(self.graph.components)[self.graph.components]
+            return np.asarray(adjacency.sum(axis=1) + 0.5 / sizes)
         leading = np.ones(self.graph.n_nodes)
         for _ in range(40):
             leading = adjacency @ leading + 0.2 * leading
             leading = np.maximum(leading / leading.max(), 1e-100)
         pushed = adjacency @ leading
         # For any positive v, diag(Hv / v) ± H is semidefinite: no exact eigenvalue is needed.
-        summing = np.maximum(pushed / leading, leading @ pushed / (leading @ leading))
-        return (
-            Family("neighbour average", averaging, 1.0),
-            Family("neighbour sum", summing, 1.0),
-            Family("neighbour contrast", summing, -1.0),
-        )
+        return np.asarray(np.maximum(pushed / leading, leading @ pushed / (leading @ leading)))
 
-    def factorise(self, family: Family, kappa: float, evidence: Floats | None = None):
-        """The field's precision, plus the precisions of the observed nodes' own noise."""
-        diagonal = family.diagonal + kappa
-        if evidence is not None:
-            diagonal[self.observed] += evidence
-        return self._analysis.factorise(-family.sign * self.adjacency.data, diagonal)
+    def _prior(self, family: Family, kappa: float) -> tuple[Floats, float]:
+        """What multiplies each row and column of the precision, and then its log determinant."""
+        couplings = -family.sign * self.adjacency.data
+        factor = self._factorise(couplings, self.diagonal(family.averages) + kappa)
+        if family.averages:
+            return np.broadcast_to(1.0, self.graph.n_nodes), factor.log_determinant
+        stretch = np.sqrt(factor.inverse_diagonal())
+        stretch /= np.median(stretch)
+        return stretch, factor.log_determinant + 2 * float(np.log(stretch).sum())
+
+    def posterior(self, law: Dependence, evidence: Floats) -> Solver:
+        """The field's precision plus `evidence`, that of the observed nodes' own noise."""
+        couplings = -law.family.sign * self.adjacency.data
+        diagonal = self.diagonal(law.family.averages) + law.kappa
+        if not law.family.averages:
+            stretch = self.prior(law.family, law.kappa)[0]
+            couplings *= np.repeat(stretch, self.graph.degrees) * stretch[self.graph.indices]
+            diagonal *= stretch**2
+        diagonal[self.observed] += evidence
+        return self._factorise(couplings, diagonal)
+
+    def local_average(self, values: Floats, kappa: float) -> Floats:
+        """Average (k, n_nodes) values over about 1 / √κ steps around each node."""
+        factor = self._factorise(-self.adjacency.data, self.diagonal(True) + kappa)
+        sums = factor.solve(np.column_stack([np.ones(values.shape[1]), *values]))
+        return (sums[:, 1:] / sums[:, :1]).T
+
+    def gather(self, values: Floats) -> Floats:
+        """The observed nodes' part of (n_nodes, ...) values."""
+        return values if len(self.observed) == self.graph.n_nodes else values[self.observed]
 
     def spread(self, values: Floats) -> Floats:
         """Put (n_observed, ...) values on all the nodes, with zero where there is none."""
         if len(self.observed) == self.graph.n_nodes:
-            return np.ascontiguousarray(values)
+            return values
         everywhere = np.zeros((self.graph.n_nodes, *values.shape[1:]))
         everywhere[self.observed] = values
         return everywhere
 
-    def search(
-        self, residuals: Floats, level: Floats, variances: Floats, start: Dependence | None
-    ) -> Dependence | None:
-        """Maximise the likelihood, with σ² and the coefficient of `level` integrated out.
 
-        `variances` are those of the independent noise, up to a factor. None means independence.
+@dataclass(frozen=True)
+class _Verdict:
+    """A law's log likelihood, and under it the estimate of the level with its variance."""
+
+    likelihood: float
+    level: float
+    variance: float
+
+
+class Likelihood:
+    """The likelihood of laws for given residuals, with σ² and the level integrated out."""
+
+    def __init__(self, network: Network, residuals: Floats, scale: Floats, variances: Floats):
+        """`variances` are those of the independent noise, up to a factor."""
+        self._network, self._variances = network, variances
+        self._scale, self._both = scale, np.column_stack([residuals, np.ones(len(scale))])
+        self._verdict = cache(self._judge)
+        scaled = network.spread(residuals / np.sqrt(variances))
+        attracts = scaled @ (network.adjacency @ scaled) > 0
+        self._families = [family for family in FAMILIES if (family.sign > 0) == attracts]
+
+    def __call__(self, law: Dependence | None) -> float:
+        return self._verdict(law).likelihood
+
+    def _judge(self, law: Dependence | None) -> _Verdict:
+        network, both = self._network, self._both
+        evidence = 1 / (self._variances * (law.nugget if law else 1.0))
+        weighted, volume = both * evidence[:, None], -np.log(evidence).sum()
+        if law:
+            loading = self._scale[:, None] ** law.exponent
+            factor = network.posterior(law, evidence * loading[:, 0] ** 2)
+            both = both - loading * network.gather(factor.solve(network.spread(loading * weighted)))
+            volume += factor.log_determinant - network.prior(law.family, law.kappa)[1]
+        (squares, cross), (_, mass) = weighted.T @ both
+        misfit, freedom = max(squares - cross**2 / mass, 1e-300), len(both) - 1
+        likelihood = -0.5 * (freedom * np.log(misfit) + volume + np.log(mass))
+        return _Verdict(likelihood, cross / mass, misfit / freedom / mass)
+
+    def best(self, start: Dependence | None) -> Dependence | None:
+        """Climb from `start`, if there is one, in each family. None means independence."""
+        origin = start or Dependence(FAMILIES[0], _START)
+        rivals = [replace(origin, family=family) for family in self._families]
+        best = max((_climb(self, law, 2 if law == start else 4) for law in rivals), key=self)
+        other = max((replace(best, exponent=exponent) for exponent in (0.0, 0.5, 1.0)), key=self)
+        best = _climb(self, _climb(self, other if self(other) > self(best) + 2 else best, 2), 1)
+        return best if self(best) > self(None) + _PRICE else None
+
+    def doubt(self, chosen: Dependence | None) -> float:
+        """How many times the level's variance grows once the law is admitted to be uncertain.
+
+        The level rests on the longest range, which is what the data say least about.
         """
-        both = np.column_stack([residuals, level])
+        centre = chosen or Dependence(FAMILIES[1], (0, 4))
+        line = [_moved(centre, (step, -step // 4), 1) for step in range(-8, 5, 2)]
+        laws = list(dict.fromkeys(line))
+        verdicts, taken = [self._verdict(law) for law in laws], self._verdict(chosen)
+        logs = np.array([v.likelihood for v in verdicts]) + 0.25 * np.log([a.kappa for a in laws])
+        spreads = [v.variance + (v.level - taken.level) ** 2 for v in verdicts]
+        return max(
+            float(np.average(spreads, weights=np.exp(logs - logs.max()))) / taken.variance, 1
+        )
 
-        def profile(products: Floats, log_determinant: float) -> float:
-            misfit = max(products[0, 0] - products[0, 1] ** 2 / products[1, 1], 1e-300)
-            spread = (len(residuals) - 1) * np.log(misfit)
-            return float(-0.5 * (spread + log_determinant + np.log(products[1, 1])))
 
-        @cache
-        def likelihood(law: Dependence) -> float:
-            evidence = 1 / (law.nugget * variances)
-            factor = self.factorise(law.family, law.kappa, evidence)
-            weighted = both * evidence[:, None]
-            field = factor.solve(self.spread(weighted))[self.observed]
-            volume = factor.log_determinant - self._log_determinant(law.family, law.kappa)
-            return profile(weighted.T @ (both - field), volume - np.log(evidence).sum())
+def _moved(law: Dependence, move: tuple[int, int], stride: int) -> Dependence:
+    first, second = (
+        min(max(value + stride * step, low), high)
+        for value, step, (low, high) in zip(law.point, move, _BOUNDS, strict=True)
+    )
+    return replace(law, point=(first, second))
 
-        scaled = self.spread(residuals / np.sqrt(variances))
-        attracts = scaled @ (self.adjacency @ scaled) > 0
-        starts = [Dependence(f, (-6, -2)) for f in self.families if (f.sign > 0) == attracts]
-        if start is None:
-            start = max((_climb(likelihood, law, (4,)) for law in starts), key=likelihood)
-            best = _climb(likelihood, start, (2, 1))
+
+def _climb(likelihood: Callable[[Dependence], float], law: Dependence, stride: int) -> Dependence:
+    moves, failures = list(_MOVES), 0
+    while failures < len(moves):
+        candidate = _moved(law, moves[0], stride)
+        if likelihood(candidate) > likelihood(law) + 0.05:
+            law, failures = candidate, 0
         else:
-            best = _climb(likelihood, start, (2, 1))
-            rivals = [replace(best, family=law.family) for law in starts]
-            rivals = [_climb(likelihood, law, (4,)) for law in rivals if law != best]
-            best = _climb(likelihood, max([best, *rivals], key=likelihood), (2, 1))
-        independent = profile(both.T @ (both / variances[:, None]), np.log(variances).sum())
-        return best if likelihood(best) > independent + _PRICE else None
-
-
-def _climb(
-    likelihood: Callable[[Dependence], float], law: Dependence, strides: tuple[int, ...]
-) -> Dependence:
-    for stride in strides:
-        moves, failures = list(_MOVES), 0
-        while failures < len(moves):
-            first, second = (
-                min(max(value + stride * move, low), high)
-                for value, move, (low, high) in zip(law.point, moves[0], _BOUNDS, strict=True)
-            )
-            candidate = replace(law, point=(first, second))
-            if likelihood(candidate) > likelihood(law) + 0.05:
-                law, failures = candidate, 0
-            else:
-                moves, failures = [*moves[1:], moves[0]], failures + 1
+            moves, failures = [*moves[1:], moves[0]], failures + 1
     return law

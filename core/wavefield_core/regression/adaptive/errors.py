@@ -9,28 +9,31 @@ from wavefield_core.arrays import Flags, Floats
 from wavefield_core.regression.adaptive.dependence import Dependence, Network
 
 # Noise is never taken to be smaller than this, where the response has variance 1.
-LEAST_VARIANCE = 1e-10
-_OUTLYING = 4.0
+_LEAST_VARIANCE = 1e-10
+# In standard deviations: where a row starts to lose weight, and where it stops being a tail.
+_OUTLYING, _ABSURD = 4.0, 15.0
 _LANCZOS_STEPS = 6
 
 
-def inflation(scores: Floats, yardstick: Floats) -> Floats:
-    """By how much to multiply each row's variance so that an outlier loses its say.
+def bulk(scores: Floats) -> float:
+    """A standard deviation that the largest tenth of the scores cannot move."""
+    return max(float(np.quantile(np.abs(scores), 0.9, method="lower")) / 1.645, 1e-4)
 
-    Nothing changes within four standard deviations, as judged by the bulk of `yardstick`.
-    """
-    bulk = max(np.quantile(np.abs(yardstick), 0.9, method="lower") / 1.645, 1e-3)
-    squares = (scores / bulk) ** 2
+
+def inflation(scores: Floats) -> Floats:
+    """By how much to multiply each row's variance so that an outlier loses its say."""
+    squares = scores**2
+    excess = squares / _OUTLYING**2
     # Far out a row is still worth a score of 2, so that several which agree are believed.
-    return np.maximum(np.minimum((squares / _OUTLYING**2) ** 3, squares / 4), 1.0)
+    return np.maximum(np.minimum(excess * excess * excess, squares / 4), 1.0)
 
 
 @dataclass(eq=False)
 class Errors:
-    """error = scale · (field + independent noise), for the rows that have a response.
+    """error = `field_scale` · field + independent noise, for the rows that have a response.
 
-    The independent noise has variance `variances` + `surplus`, the latter for outliers alone.
-    Both, like the field's, are in units of `unit`.
+    The noise has variance nugget · `scale`² · `variances` + `surplus`, the last for outliers
+    alone. That, like the field's variance, is in multiples of `unit`.
     """
 
     scale: Floats
@@ -41,43 +44,72 @@ class Errors:
     unit: float = 1.0
 
     def __post_init__(self) -> None:
-        self._evidence = 1 / (self.variances + self.surplus)
-        if self.network and self.dependence:
-            law = self.dependence
-            self._factor = self.network.factorise(law.family, law.kappa, self._evidence)
+        law = self.dependence
+        self.nugget = law.nugget if law else 1.0
+        self.field_scale = self.scale ** (law.exponent if law else 0.0)
+        self.noise = self.nugget * self.scale**2 * self.variances
+        self._weights = 1 / (self.noise + self.surplus)
+        if self.network and law:
+            self._factor = self.network.posterior(law, self._weights * self.field_scale**2)
+
+    def field(self, residuals: Floats) -> Floats:
+        """The field's posterior mean at every node, given (..., n_rows) residuals."""
+        assert self.network
+        weighted = residuals * (self._weights * self.field_scale)
+        return self._factor.solve(self.network.spread(weighted.T)).T
+
+    def explained(self, residuals: Floats) -> Floats:
+        """The part of the residuals that is put down to the field."""
+        if not (self.network and self.dependence):
+            return np.zeros_like(residuals)
+        return self.network.gather(self.field(residuals).T).T * self.field_scale
 
     def precision(self, values: Floats) -> Floats:
         """Multiply (..., n_rows) values by the inverse of the errors' covariance."""
-        scaled = values / self.scale
-        if self.network and self.dependence:
-            scaled -= self.field(values)[..., self.network.observed]
-        scaled *= self._evidence / (self.scale * self.unit)
-        return scaled
-
-    def field(self, residuals: Floats) -> Floats:
-        """The field's posterior mean at every node, before it is multiplied by the scale."""
-        assert self.network
-        weighted = residuals * (self._evidence / self.scale)
-        return self._factor.solve(self.network.spread(weighted.T)).T
+        left = values - self.explained(values) if self.dependence else values
+        return left * (self._weights / self.unit)
 
     @cached_property
     def field_variances(self) -> Floats:
-        """The field's posterior variance at every node, in units of `unit`."""
+        """The field's posterior variance at every node, in multiples of `unit`."""
         return self._factor.inverse_diagonal()
 
     @cached_property
     def _surprise(self) -> Floats:
-        """The variance of each scaled error given all the others, were it no outlier."""
+        """The variance of each error given all the others, were it no outlier."""
         if not (self.network and self.dependence):
-            return self.variances
-        known = self.field_variances[self.network.observed]
-        return self.variances + known / np.maximum(1 - known * self._evidence, 1e-12)
+            return self.noise
+        known = self.network.gather(self.field_variances) * self.field_scale**2
+        return self.noise + known / np.maximum(1 - known * self._weights, 1e-12)
+
+    @property
+    def weights(self) -> Floats:
+        """The diagonal of the inverse covariance."""
+        return 1 / (self.unit * (self._surprise + self.surplus))
+
+    @property
+    def plain_weights(self) -> Floats:
+        """The rows' own weights, less only for absurd values."""
+        return 1 / (self.variances * np.maximum(self.surplus / self._surprise / _ABSURD, 1.0))
+
+    @property
+    def outlying(self) -> Flags:
+        """The rows that have lost more than half their weight."""
+        return self.surplus > self._surprise
 
     def leave_one_out(self, residuals: Floats) -> tuple[Floats, Floats]:
         """What the other rows cannot foresee of each residual, and the variance of that."""
-        units = self.unit * self.scale**2
-        foreseen = self.precision(residuals) * units * (self._surprise + self.surplus)
-        return foreseen, units * self._surprise
+        return self.precision(residuals) / self.weights, self.unit * self._surprise
+
+    def lost_mean(self, residuals: Floats) -> tuple[float, float]:
+        """How far discounting a long tail has moved the level from the mean, and its variance."""
+        unforeseen, variances = self.leave_one_out(residuals)
+        scores = unforeseen / np.sqrt(variances)
+        in_tail = np.abs(scores) < _ABSURD * bulk(scores)
+        lost = in_tail * unforeseen * self.surplus / (self._surprise + self.surplus)
+        mean, variance = float(lost.mean()), float(lost.var()) / len(lost)
+        belief = mean**4 / (mean**4 + 4 * variance**2 + 1e-300)
+        return belief * mean, belief * variance
 
     def decorrelated(self, residuals: Floats) -> Floats:
         """The residuals times the inverse symmetric root of their covariance, by Lanczos steps.
@@ -100,13 +132,11 @@ class Errors:
         root = basis @ (np.sqrt(np.maximum(values, 0.0)) * basis[0])
         return np.asarray(length * root @ vectors[:-1])
 
-    @property
-    def outlying(self) -> Flags:
-        """The rows that have lost more than half their weight."""
-        return self.surplus > self._surprise
-
     def fit_unit(self, residuals: Floats, freedom: float) -> None:
         """Estimate `unit` from residuals that have used up `freedom` degrees of freedom."""
-        left = max(len(residuals) - freedom, 0.25 * len(residuals))
         misfit = self.unit * float(residuals @ self.precision(residuals))
-        self.unit = max(misfit / left, LEAST_VARIANCE)
+        self.unit = max(misfit / freedom_left(len(residuals), freedom), _LEAST_VARIANCE)
+
+
+def freedom_left(n_rows: int, used: float) -> float:
+    return max(n_rows - used, 0.25 * n_rows, 1.0)

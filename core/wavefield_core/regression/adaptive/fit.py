@@ -1,16 +1,20 @@
 """Fit the adaptive estimator to a sample."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from wavefield_core.arrays import Floats
 from wavefield_core.errors import InvalidInput, LimitExceeded
-from wavefield_core.regression.adaptive.assemble import neighbourhood_of, noise_of, smooth_tables
+from wavefield_core.graphs.blocks import connected_blocks
+from wavefield_core.regression.adaptive.assemble import neighbourhood_of, noise_of, tables_of
 from wavefield_core.regression.adaptive.axes import Placer, learn_axis
 from wavefield_core.regression.adaptive.dependence import Network
+from wavefield_core.regression.adaptive.drift import find_drift
 from wavefield_core.regression.adaptive.learner import Learner
 from wavefield_core.regression.adaptive.model import AdaptiveModel
 from wavefield_core.regression.adaptive.summary import details_of, notes_of
-from wavefield_core.regression.adaptive.trees import boost
+from wavefield_core.regression.adaptive.tables import Table, TableSum
 from wavefield_core.regression.data import Curves, Sample
 from wavefield_core.regression.fitted import Fit, FitContext
 
@@ -18,6 +22,10 @@ MAX_COVARIATES = 50
 FEWEST_ROWS = 3
 _FEWEST_FOR_DEPENDENCE = 12
 _FEWEST_FOR_TREES = 150
+# With more rows than this the likelihood is judge enough of what is not linear.
+_MOST_FOR_HEDGING = 1500
+_REGIONS = 5
+_DRIFT_COVARIATES = 10
 
 
 def check_sample(sample: Sample) -> None:
@@ -51,63 +59,90 @@ def _standardised(values: Floats) -> tuple[Floats, float, float]:
     return apart / apart.std(), centre, float(2 * usual * apart.std())
 
 
-def _learn(learner: Learner, interactions: bool, context: FitContext) -> None:
-    learner.reweigh(2)
-    learner.fit_errors(search=False, rescale=False)
-    for number, effort in enumerate((1.5, 1.0, 3.0)):
-        if interactions and number < 2:
-            learner.choose_pairs()
-        else:
-            learner.reweigh()
-        learner.fit_details(effort)
-        if number < 2:
-            learner.fit_errors(search=True, rescale=number > 0)
-            learner.fit_errors(search=False, rescale=True)
-        context.progress(0.25 * (number + 1))
+def _learner_for(sample: Sample, response: Floats, seed: int) -> Learner:
+    rows = np.flatnonzero(sample.response.present)
+    covariates = [c.take(rows) for c in sample.covariates if not isinstance(c, Curves)]
+    axes = tuple(learn_axis(covariate) for covariate in covariates)
+    places = Placer(axes)(covariates)[0]
+    variances = np.ones(len(rows))
+    if sample.weights is not None:
+        variances = 1 / np.maximum(sample.weights[rows] / sample.weights[rows].max(), 1e-12)
+    graph, network = sample.graph, None
+    if graph and graph.n_edges and len(rows) >= _FEWEST_FOR_DEPENDENCE:
+        network = Network(graph, rows)
+    rng = np.random.default_rng(seed)
+    return Learner(axes, places, response, variances / np.median(variances), network, rng)
+
+
+def _learn(learner: Learner, sample: Sample, interactions: bool, context: FitContext) -> None:
+    """Three rounds: with independent errors, with dependent ones, and with their scale as well."""
+    learner.fit_smooth(new_pairs=False)
+    learner.fit_errors()
+    for number in (1, 2, 3):
+        context.progress(0.2 * number - 0.1)
+        learner.fit_smooth(new_pairs=interactions and number < 3)
+        learner.fit_details(final=number == 3)
+        context.progress(0.2 * number)
+        if number < 3:
+            learner.fit_errors(rescale=number == 2, search=True)
+            learner.fit_errors(rescale=True)
+    n_rows, network = len(learner.response), learner.errors.network
+    if network and n_rows <= _MOST_FOR_HEDGING and learner.detail_freedom < 4:
+        regions = connected_blocks(network.graph, _REGIONS, observed=sample.response.present)
+        learner.hedge(regions[network.observed])
+    flexible = interactions and len(learner.axes) > 1 and learner.linear_share < 0.2
+    if flexible and n_rows >= _FEWEST_FOR_TREES:
+        learner.fit_trees()
+    learner.errors.fit_unit(learner.residuals, learner.freedom)
+    context.progress(0.8)
+
+
+def _drift(learner: Learner, sample: Sample, tables: tuple[Table, ...]) -> Floats | None:
+    """Offer the drift m itself, the largest main effects, and those covariates' places."""
+    if not learner.errors.dependence:
+        return None
+    places = Placer(learner.axes)(sample.covariates)[0]
+    mean = TableSum(tables)(places, 1).T + (learner.forest.at(places) if learner.forest else 0.0)
+    mains = [TableSum([t for t in tables if t.axes == (k,)]) for k in range(len(places))]
+    effects = np.array([main(places, 1)[:, 0] for main in mains])
+    largest = np.argsort(-effects.var(axis=1), kind="stable")[:_DRIFT_COVARIATES]
+    features = [mean, effects[largest], np.nan_to_num(places[largest], nan=0.5)]
+    return find_drift(features, learner.residuals, learner.errors)
 
 
 def fit_adaptive(sample: Sample, context: FitContext, *, interactions: bool = True) -> Fit:
     observed = sample.response.present
-    rows = np.flatnonzero(observed)
-    covariates = [c.take(rows) for c in sample.covariates if not isinstance(c, Curves)]
-    axes = tuple(learn_axis(covariate) for covariate in covariates)
-    places = Placer(axes)(np.array([c.values for c in covariates], np.float64))[0]
-    response, centre, unit = _standardised(sample.response.values[rows])
-    variances = np.ones(len(rows)) if sample.weights is None else 1 / sample.weights[rows]
-    graph = sample.graph
-    linked = graph is not None and graph.n_edges > 0 and len(rows) >= _FEWEST_FOR_DEPENDENCE
-    network = Network(graph, rows) if graph and linked else None
-    rng = np.random.default_rng(context.seed)
-    learner = Learner(axes, places, response, variances / variances.mean(), network, rng)
-    _learn(learner, interactions, context)
-    forest = None
-    worthwhile = interactions and len(axes) > 1 and len(rows) >= _FEWEST_FOR_TREES
-    if worthwhile and (boosted := boost(places, learner.residuals, learner.errors, rng)):
-        forest = boosted.forest
-        learner.residuals -= boosted.fitted
-        learner.tree_freedom = boosted.freedom
-        learner.fit_errors(search=True, rescale=True)
-        learner.reweigh(0)
-    learner.errors.fit_unit(learner.residuals, learner.freedom)
-    level, tables = smooth_tables(learner.smooth)
-    tables += [detail.table(learner.smooth) for detail in learner.details.values()]
-    tables += [crowd.table() for crowd in learner.crowds]
-    neighbourhood = neighbourhood_of(learner, graph, observed) if graph else None
-    margin = 0.1 * np.ptp(response)
+    response, centre, unit = _standardised(sample.response.values[observed])
+    learner = _learner_for(sample, response, context.seed)
+    _learn(learner, sample, interactions, context)
+    level, tables = tables_of(learner)
+    level[:2] += learner.errors.lost_mean(learner.residuals)
+    neighbourhood = None
+    if sample.graph:
+        drift = _drift(learner, sample, tables)
+        if drift is None:
+            drift = np.zeros(sample.n_rows)
+        else:
+            # The field then need not average zero, and m alone should still suit a typical row.
+            offset = np.average(learner.residuals, weights=learner.errors.plain_weights)
+            level[0] += offset
+            learner.residuals -= offset
+            drift -= offset
+        neighbourhood = neighbourhood_of(learner, sample.graph, observed, drift)
+    margin = 0.25 * np.ptp(response)
     model = AdaptiveModel(
-        axes,
+        tuple(learner.axes),
         centre,
         unit,
         (float(response.min() - margin), float(response.max() + margin)),
         level,
-        tuple(tables),
-        forest,
+        tables,
+        learner.forest,
         noise_of(learner, neighbourhood.marginal if neighbourhood else 0.0),
         neighbourhood,
         float(np.var(response - learner.residuals)),
     )
-    chosen = {"interactions": interactions}
+    fit = Fit(model, len(response), {"interactions": interactions})
     if not context.diagnostics:
-        return Fit(model, len(rows), chosen)
-    details = details_of(model, learner, sample)
-    return Fit(model, len(rows), chosen, details, notes_of(model, learner))
+        return fit
+    return replace(fit, details=details_of(model, learner, sample), notes=notes_of(model, learner))

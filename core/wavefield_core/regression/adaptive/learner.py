@@ -1,30 +1,36 @@
-"""The fit's rounds: smooth terms, interactions, detail and the errors' law, each given the rest."""
+"""The steps of a fit: smooth terms, interactions, detail and the errors' law, each given the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from wavefield_core.arrays import Floats
+from wavefield_core.arrays import Floats, Indices
 from wavefield_core.regression.adaptive.axes import Axis
 from wavefield_core.regression.adaptive.crowds import Crowd
-from wavefield_core.regression.adaptive.dependence import Network
-from wavefield_core.regression.adaptive.detail import Detail, roughness
-from wavefield_core.regression.adaptive.errors import Errors, inflation
+from wavefield_core.regression.adaptive.dependence import Likelihood, Network
+from wavefield_core.regression.adaptive.detail import Detail
+from wavefield_core.regression.adaptive.errors import Errors, bulk, inflation
+from wavefield_core.regression.adaptive.hedge import linear_hedge
 from wavefield_core.regression.adaptive.pairs import Pairs
+from wavefield_core.regression.adaptive.roughness import rough_axes
 from wavefield_core.regression.adaptive.scale import Scale
 from wavefield_core.regression.adaptive.smooth import Smooth
-from wavefield_core.regression.adaptive.terms import MAX_JOINT_LEVELS, MAX_MODES, main_term
+from wavefield_core.regression.adaptive.terms import MAX_MODES, is_crowd, main_terms
+from wavefield_core.regression.adaptive.trees import Forest, boost
 
-# The joint design holds at most this many values, and this many columns for main effects.
-_DESIGN_VALUES = 120_000_000
-_MAIN_COLUMNS = 360
-_FEWEST_FOR_DETAIL = 60
+# The main effects get at most this many columns of the design, and this many values in all.
+_MAIN_COLUMNS = 240
+_MAIN_VALUES = 120_000_000
 _MAX_ROUGH_PAIRS = 2
 
 
 class Learner:
-    """The state of a fit to a standardised response, on the rows that have one."""
+    """The state of a fit to a standardised response, on the rows that have one.
+
+    `residuals` are always the response less every part that has been fitted so far.
+    """
 
     def __init__(
         self,
@@ -35,149 +41,137 @@ class Learner:
         network: Network | None,
         rng: np.random.Generator,
     ) -> None:
-        self.axes, self.places, self.response, self.rng = axes, places, response, rng
-        self.row_variances = variances
+        self.axes, self.places, self.response, self._rng = axes, places, response, rng
         n_rows = len(response)
-        columns = min(_MAIN_COLUMNS, n_rows // 3, _DESIGN_VALUES // n_rows)
+        columns = min(_MAIN_COLUMNS, n_rows // 3, _MAIN_VALUES // n_rows)
         n_modes = int(np.clip(columns // len(axes), 5, MAX_MODES))
-        terms = (main_term(k, axis, places[k], n_modes) for k, axis in enumerate(axes))
-        self.mains = [term for term in terms if term]
-        self.smooth = Smooth(self.mains, places)
-        self.pairs = Pairs(axes, places)
+        self._pairs = Pairs(axes, places)
+        self.smooth = Smooth(main_terms(axes, places, n_modes), places, self._pairs.max_columns)
         self.scale = Scale(axes, places)
         self.details: dict[tuple[int, ...], Detail] = {}
-        self.crowds = [
-            Crowd(k, axis, places[k])
-            for k, axis in enumerate(axes)
-            if axis.categorical and len(axis.knots) > MAX_JOINT_LEVELS
-        ]
+        self.crowds = [Crowd(k, axis, places[k]) for k, axis in enumerate(axes) if is_crowd(axis)]
+        self.forest: Forest | None = None
+        self.tree_freedom = self.linear_share = 0.0
+        self.level_doubt: Callable[[], float] = lambda: 1.0
         # Where most responses are one value, or there are few, the rare ones are the signal.
         counts = np.unique(response, return_counts=True)[1]
-        self.robust = len(counts) > 10 and counts.max() < 0.5 * n_rows
-        self.tree_freedom = 0.0
-        self.residuals = response.copy()
-        self.smooth_part = np.zeros(n_rows)
+        self._robust = len(counts) > 10 and counts.max() < 0.5 * n_rows
+        self.residuals, self._smooth_part = response.copy(), np.zeros(n_rows)
         scores = response / np.sqrt(variances)
-        surplus = variances * (self._inflation(scores, scores) - 1)
+        surplus = variances * (self._inflation(scores / bulk(scores)) - 1)
         self.errors = Errors(np.ones(n_rows), variances, surplus, network)
         self.errors.fit_unit(response, 1)
 
     @property
     def freedom(self) -> float:
-        apart = [part.freedom for part in (*self.details.values(), *self.crowds)]
-        return float(self.smooth.posterior.freedom.sum() + sum(apart) + self.tree_freedom)
+        """The effective degrees of freedom of m."""
+        apart = self.detail_freedom
+        apart += sum(crowd.freedom for crowd in self.crowds) + self.tree_freedom
+        return float(self.smooth.posterior.freedom.sum()) + apart
 
-    def _inflation(self, scores: Floats, yardstick: Floats) -> Floats:
-        return inflation(scores, yardstick) if self.robust else np.ones(len(scores))
+    @property
+    def detail_freedom(self) -> float:
+        return sum(detail.freedom for detail in self.details.values())
 
-    def fit_smooth(self, sweeps: int) -> None:
-        target = self.residuals + self.smooth_part
-        self.smooth_part = self.smooth.fit(target, sweeps)
-        self.residuals = target - self.smooth_part
+    def _inflation(self, scores: Floats) -> Floats:
+        return inflation(scores) if self._robust else np.ones(len(scores))
 
-    def reweigh(self, sweeps: int = 1) -> None:
+    def _refit_smooth(self, sweeps: int) -> None:
+        target = self.residuals + self._smooth_part
+        self._smooth_part = self.smooth.fit(target, sweeps)
+        self.residuals = target - self._smooth_part
+
+    def _shift_smooth(self, columns: Indices, change: Floats) -> None:
+        self.smooth.posterior.mean[columns] += change
+        moved = change @ self.smooth.design[columns]
+        self._smooth_part += moved
+        self.residuals -= moved
+
+    def fit_smooth(self, *, new_pairs: bool) -> None:
+        """Refit under the errors' present law, with a trial of the most promising interactions."""
+        if new_pairs:
+            scores, kept = self.errors.precision(self.residuals), self._interactions()
+            self.smooth.add(self._pairs.promising(scores, self.errors.weights, kept))
         self.smooth.weigh(self.errors.precision)
-        self.fit_smooth(sweeps)
+        self._refit_smooth(2)
+        self.smooth.drop_idle_pairs()
+        self._refit_smooth(0)
 
-    def choose_pairs(self) -> None:
-        """Try the most promising interactions beside those in use, and keep the active ones."""
-        foreseen, variances = self.errors.leave_one_out(self.residuals)
-        variances = variances + self.errors.surplus * self.errors.unit * self.errors.scale**2
-        kept = self.smooth.terms[len(self.mains) :]
-        trials = self.pairs.promising(foreseen / variances, 1 / variances, kept)
-        if trials:
-            self.smooth.arrange([*self.mains, *kept, *trials])
-        self.reweigh(2)
-        pairs = list(zip(self.smooth.terms, self.smooth.columns, strict=True))[len(self.mains) :]
-        active = [term for term, columns in pairs if self.smooth.is_active(columns)]
-        if len(active) < len(pairs):
-            self.smooth.arrange([*self.mains, *active])
-            self.fit_smooth(0)
+    def _interactions(self) -> list[tuple[int, ...]]:
+        return [term.axes for term in self.smooth.columns if len(term.axes) == 2]
 
-    def fit_details(self, effort: float) -> None:
+    def fit_details(self, *, final: bool) -> None:
         """Open a chain wherever the residuals are rough, and advance every open chain."""
         for crowd in self.crowds:
-            foreseen, variances = self.errors.leave_one_out(self.residuals)
-            scores = foreseen / np.sqrt(variances)
-            self.residuals -= crowd.refit(
-                foreseen, 1 / (variances * self._inflation(scores, scores))
-            )
-        for axes in self._rough():
+            unforeseen, variances = self.errors.leave_one_out(self.residuals)
+            scores = unforeseen / np.sqrt(variances)
+            weights = 1 / (variances * self._inflation(scores / bulk(scores)))
+            self.residuals -= crowd.refit(unforeseen, weights)
+        singles = [(k,) for k in range(len(self.axes))]
+        closed = [axes for axes in self._interactions() + singles if axes not in self.details]
+        working = self.errors.leave_one_out(self.residuals)
+        for axes in rough_axes(closed, self.axes, self.places, *working):
+            if len(axes) == 2:
+                if sum(len(taken) == 2 for taken in self.details) == _MAX_ROUGH_PAIRS:
+                    continue
+                # A flexible surface would blur an edge, and leave the atoms only its ringing.
+                self.smooth.stiffen(axes)
+                self._refit_smooth(0)
             self.details[axes] = Detail(axes, self.places)
-        for detail in self.details.values():
-            self._advance(detail, effort)
+        for detail in list(self.details.values()):
+            self._advance(detail, final)
         if self.details or self.crowds:
-            self.fit_smooth(1)
+            self._refit_smooth(1)
 
-    def _rough(self) -> list[tuple[int, ...]]:
-        n_rows = len(self.response)
-        fine = [k for k, a in enumerate(self.axes) if not a.categorical and len(a.knots) > 12]
-        if n_rows < _FEWEST_FOR_DETAIL or not fine:
-            return []
-        foreseen, variances = self.errors.leave_one_out(self.residuals)
-        scores = foreseen / np.sqrt(variances)
-        # Clipping keeps lone outliers from passing for spikes; a real spike has several rows.
-        reach = 3 * np.quantile(np.abs(scores), 0.9) / 1.645 + 1e-12
-        scores = scores.clip(-reach, reach)
-        foreseen = scores / max(scores.std(), 1e-12) * np.sqrt(variances)
-
-        def evidence(axes: tuple[int, ...]) -> float:
-            places = self.places[list(axes)]
-            rows = ~np.isnan(places).any(axis=0)
-            if np.count_nonzero(rows) < _FEWEST_FOR_DETAIL:
-                return 0.0
-            return roughness(places[:, rows], 1 / variances[rows], foreseen[rows])
-
-        threshold = 2 * np.log(n_rows * len(fine)) + 3
-        rough = [(k,) for k in fine if (k,) not in self.details and evidence((k,)) > threshold]
-        room = _MAX_ROUGH_PAIRS - sum(len(axes) == 2 for axes in self.details)
-        pairs = [term.basis.axes for term in self.smooth.terms[len(self.mains) :]]
-        found = {p: evidence(p) for p in pairs if set(p) <= set(fine) and p not in self.details}
-        ranked = sorted(found, key=found.__getitem__, reverse=True)[:room]
-        return [pair for pair in ranked if found[pair] > threshold + 6] + rough
-
-    def _advance(self, detail: Detail, effort: float) -> None:
+    def _advance(self, detail: Detail, final: bool) -> None:
         rows, smooth = detail.rows, self.smooth
-        foreseen, variances = (v[rows] for v in self.errors.leave_one_out(self.residuals))
-        columns = detail.smooth_columns(smooth)
-        before = detail.fitted + (smooth.posterior.mean[columns] @ smooth.design[columns])[rows]
-        response = before + foreseen
+        unforeseen, variances = (v[rows] for v in self.errors.leave_one_out(self.residuals))
+        columns = detail.rivals_in(smooth)
+        before = smooth.posterior.mean[columns]
+        response = unforeseen + detail.fitted + (before @ smooth.design[columns])[rows]
         # A row is an outlier only if the rows beside it disagree with it too.
-        windows = np.lib.stride_tricks.sliding_window_view
-        local = np.empty(len(rows))
-        local[detail.order] = np.sort(windows(np.pad(response[detail.order], 2, "reflect"), 5))[
-            :, 2
-        ]
+        strange = np.minimum(np.abs(unforeseen), np.abs(response - detail.local_median(response)))
         spread = np.sqrt(variances)
-        strange = np.minimum(np.abs(foreseen), np.abs(response - local)) / spread
-        weights = 1 / (variances * self._inflation(strange, foreseen / spread))
+        weights = 1 / (variances * self._inflation(strange / spread / bulk(unforeseen / spread)))
         self.residuals[rows] += detail.fitted
-        mean = detail.sample(smooth, columns, response, weights, effort, self.rng)
-        self.residuals[rows] -= detail.fitted
-        change = (mean - smooth.posterior.mean[columns]) @ smooth.design[columns]
-        smooth.posterior.mean[columns] = mean
-        self.smooth_part += change
-        self.residuals -= change
+        after = detail.sample(smooth, columns, response, weights, self._rng, final=final)
+        self._shift_smooth(columns, after - before)
+        if detail.freedom < 0.5 and not final:
+            del self.details[detail.axes]
+        else:
+            self.residuals[rows] -= detail.fitted
 
-    def fit_errors(self, *, search: bool, rescale: bool) -> None:
-        """Revise the outliers, then as asked the scale at x and the dependence."""
+    def fit_errors(self, *, rescale: bool = False, search: bool = False) -> None:
+        """Revise the outliers and, as asked, the scale at x and then the dependence."""
         errors = self.errors
         errors.fit_unit(self.residuals, self.freedom)
-        foreseen, variances = errors.leave_one_out(self.residuals)
-        scores, scale = foreseen / np.sqrt(variances), errors.scale
+        unforeseen, variances = errors.leave_one_out(self.residuals)
+        scale, law = errors.scale, errors.dependence
         if rescale:
-            scale = self.scale.refit(foreseen**2 / variances * errors.scale**2)
-            scores *= errors.scale / scale
-        excess = (self._inflation(scores, scores) - 1) * variances / (errors.unit * errors.scale**2)
-        dependence, nugget = errors.dependence, errors.dependence.nugget if errors.dependence else 1
+            scale = self.scale.refit(unforeseen**2 / variances * errors.scale**2)
+            variances = variances * (scale / errors.scale) ** 2
+        scores = unforeseen / np.sqrt(variances)
+        surplus = (self._inflation(scores / bulk(scores)) - 1) * variances / errors.unit
         if search and errors.network:
-            relative = self.row_variances + excess / nugget
-            dependence = errors.network.search(
-                self.residuals / scale, 1 / scale, relative, dependence
-            )
-            excess *= (dependence.nugget if dependence else 1) / nugget
-        variances = self.row_variances * (dependence.nugget if dependence else 1)
-        self.errors = replace(
-            errors, scale=scale, variances=variances, surplus=excess, dependence=dependence
-        )
+            surplus /= errors.nugget
+            noise = scale**2 * errors.variances + surplus
+            likelihood = Likelihood(errors.network, self.residuals, scale, noise)
+            law = likelihood.best(law)
+            self.level_doubt = partial(likelihood.doubt, law)
+            surplus *= law.nugget if law else 1.0
+        self.errors = replace(errors, scale=scale, surplus=surplus, dependence=law)
         self.errors.fit_unit(self.residuals, self.freedom)
+
+    def hedge(self, regions: Indices) -> None:
+        """Move towards a linear fit as far as leaving out each of the `regions` supports."""
+        target = self.residuals + self._smooth_part
+        self.linear_share, difference = linear_hedge(self.smooth, self.errors, target, regions)
+        change = self.linear_share * difference
+        self._shift_smooth(np.arange(len(change)), change)
+        self.smooth.posterior.covariance += np.outer(change, change) / 2
+
+    def fit_trees(self) -> None:
+        if boosted := boost(self.places, self.residuals, self.errors, self._rng):
+            self.forest, self.tree_freedom = boosted.forest, boosted.freedom
+            self.residuals -= boosted.fitted
+            self.fit_errors(rescale=True, search=True)

@@ -67,8 +67,7 @@ class AdaptiveModel(Fitted):
 
     def predict(self, query: Query, level: float | None = None) -> Prediction:
         placer, terms, log_variance = self._packed
-        values = np.array([covariate.values for covariate in query.covariates], np.float64)
-        places, excess, unseen = placer(values)
+        places, excess, unseen = placer(query.covariates)
         sums = terms(places, 1 if level is None else len(self.level))
         mean = sums[:, 0] + self.level[0]
         if self.forest:
@@ -83,7 +82,7 @@ class AdaptiveModel(Fitted):
         around, part = None, np.zeros(len(mean))
         if self.neighbourhood:
             around = self.neighbourhood.around(query)
-            part = self.unit * scale * around.mean
+            part = self.unit * (around.drift + scale**self.neighbourhood.exponent * around.mean)
             columns |= {"prediction": mean + part, "on_graph": around.on_graph}
         if level is not None:
             variance = self._variance(sums, self.level) + (
@@ -115,12 +114,15 @@ class AdaptiveModel(Fitted):
         error = self.unit * np.sqrt(variance)
         margin = special.stdtrit(noise.freedom, (1 + level) / 2) * error
         marginal = self.neighbourhood.marginal if self.neighbourhood else 0.0
-        noise_sd = scale * (self.unit * (noise.variance + marginal) ** 0.5)
+        own, loading = noise.variance * scale**2, 0.0
+        if self.neighbourhood:
+            loading = scale ** (2 * self.neighbourhood.exponent)
+        noise_sd = self.unit * np.sqrt(own + loading * marginal)
         field = around.variance if around else 0.0
         unknown = np.minimum(field / marginal, 1.0) if marginal else 1.0
         # An error in the level is offset by the field, as far as the field is known.
         doubt = np.maximum(variance - (1 - unknown) * self.level[1], 0.0)
-        spread = np.sqrt(doubt + scale**2 * (noise.variance + field))
+        spread = np.sqrt(doubt + own + loading * field)
         reach = self.unit * spread * (near + unknown * (far - near))
         columns: Columns = {
             "mean": mean,
@@ -151,17 +153,17 @@ class AdaptiveModel(Fitted):
             for axis in own
         ]
         grid = np.array([values.ravel() for values in np.meshgrid(*ticks, indexing="ij")])
-        places = np.zeros((len(self.axes), grid.shape[1]))
-        places[list(axes)] = Placer(own)(grid)[0]
-        sums = TableSum([t for t in self.tables if t.axes == axes])(places, len(self.level))
-        estimate = self.unit * sums[:, 0]
-        error = self.unit * np.sqrt(self._variance(sums, np.zeros(len(self.level))))
         variables = tuple(
             Numbers(axis.name, values)
             if axis.levels is None
             else Categories(axis.name, values.astype(np.int64), axis.levels)
             for axis, values in zip(own, grid, strict=True)
         )
+        places = np.zeros((len(self.axes), grid.shape[1]))
+        places[list(axes)] = Placer(own)(variables)[0]
+        sums = TableSum([t for t in self.tables if t.axes == axes])(places, len(self.level))
+        estimate = self.unit * sums[:, 0]
+        error = self.unit * np.sqrt(self._variance(sums, np.zeros(len(self.level))))
         margin = quantile * error
         return Effect(
             term_name(own), variables, estimate, error, estimate - margin, estimate + margin

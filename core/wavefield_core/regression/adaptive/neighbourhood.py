@@ -13,9 +13,10 @@ from wavefield_core.regression.data import Query
 
 @dataclass(frozen=True, eq=False)
 class Surroundings:
-    """For each row of a query: the field's mean and variance, and where they came from."""
+    """For each row of a query: the field's mean, drift and variance, and where they came from."""
 
     mean: Floats
+    drift: Floats
     variance: Floats
     on_graph: Flags
     informed: Flags
@@ -25,11 +26,13 @@ class Surroundings:
 class Neighbourhood:
     """The field's posterior at every node; `informed` nodes have an observed neighbour.
 
-    A place off the graph has mean 0 and variance `marginal`. Given its d neighbours, a new node
+    A node's neighbourhood part is its drift, plus its mean times the errors' scale at x raised to
+    `exponent`. A place off the graph has mean 0 and variance `marginal`. Given its d neighbours, a new node
     has precision `anchor` + d · `tie`, and mean `pull` · Σ neighbours / precision.
     """
 
     means: Singles
+    drifts: Singles
     variances: Singles
     observed: Flags
     informed: Flags
@@ -37,12 +40,14 @@ class Neighbourhood:
     anchor: float
     tie: float
     pull: float
+    exponent: float
 
     def around(self, query: Query) -> Surroundings:
         nodes = np.full(query.n_rows, -1) if query.nodes is None else query.nodes
         known = nodes >= 0
         found = Surroundings(
             np.where(known, self.means[nodes], np.float64(0)),
+            np.where(known, self.drifts[nodes], np.float64(0)),
             np.where(known, self.variances[nodes], np.float64(self.marginal)),
             known,
             known & self.informed[nodes],
@@ -69,10 +74,13 @@ class Neighbourhood:
         inherited = share**2 * (total(variances) + total(np.sqrt(variances)) ** 2) / 2
         found.mean[rows] = share * total(self.means[touched])
         found.variance[rows] = np.minimum(1 / precision + inherited, 2 * self.marginal)
+        found.drift[rows] = total(self.drifts[touched]) / degrees[rows]
         found.on_graph[rows] = True
         found.informed[rows] = total(self.observed[touched]) > 0
 
     def check(self) -> None:
-        shapes = {a.shape for a in (self.means, self.variances, self.observed, self.informed)}
+        shapes = {
+            a.shape for a in (self.means, self.drifts, self.variances, self.observed, self.informed)
+        }
         if len(shapes) > 1 or self.means.ndim != 1 or len(self.means) == 0:
             raise InvalidInput("The model's values for its nodes are damaged; export it again.")

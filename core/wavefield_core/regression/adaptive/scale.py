@@ -9,7 +9,7 @@ from wavefield_core.arrays import Floats
 from wavefield_core.regression.adaptive.axes import Axis
 from wavefield_core.regression.adaptive.smooth import Smooth
 from wavefield_core.regression.adaptive.tables import Table
-from wavefield_core.regression.adaptive.terms import main_term
+from wavefield_core.regression.adaptive.terms import main_terms
 
 _FEWEST_ROWS = 40
 # The log variance stays this close to its mean, so that no row can take over the fit.
@@ -27,8 +27,8 @@ class Scale:
     def __init__(self, axes: Sequence[Axis], places: Floats) -> None:
         n_rows = places.shape[1]
         n_modes = int(np.clip(min(n_rows // 60, 48 // len(axes)), 3, 12))
-        terms = (main_term(k, axis, places[k], n_modes) for k, axis in enumerate(axes))
-        self._smooth = Smooth([term for term in terms if term and n_rows >= _FEWEST_ROWS], places)
+        terms = main_terms(axes, places, n_modes) if n_rows >= _FEWEST_ROWS else []
+        self._smooth = Smooth(terms, places)
         self._products = self._smooth.design @ self._smooth.design.T
         self._log_variances = np.zeros(n_rows)
         self.tables: tuple[Table, ...] = ()
@@ -46,6 +46,6 @@ class Scale:
             self._log_variances = fitted - smooth.posterior.mean[0]
         self.tables = tuple(
             term.combined(smooth.posterior.mean[columns, None])
-            for term, columns in zip(smooth.terms, smooth.columns, strict=True)
+            for term, columns in smooth.columns.items()
         )
         return scale_of(self._log_variances)

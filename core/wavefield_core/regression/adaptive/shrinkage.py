@@ -46,11 +46,8 @@ class Posterior:
         self.variances = variances.copy()
         self.covariance = invert(gram + np.diag(1 / variances))
         self.mean = self.covariance @ moments
-
-    @property
-    def freedom(self) -> Floats:
-        """Each coefficient's share of the effective degrees of freedom."""
-        return np.maximum(1 - self.covariance.diagonal() / self.variances, 0.0)
+        # Each coefficient's share of the effective degrees of freedom, before any `learn`.
+        self.freedom = np.maximum(1 - self.covariance.diagonal() / variances, 0.0)
 
     def learn(self, blocks: Sequence[Block]) -> Floats:
         """Revise each block's prior in turn, and return the probabilities that they are idle."""

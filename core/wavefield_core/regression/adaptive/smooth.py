@@ -8,63 +8,86 @@ import numpy as np
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.regression.adaptive.shrinkage import Block, Posterior
 from wavefield_core.regression.adaptive.terms import Term
+from wavefield_core.threads import thread_map
 
+# Multiplies (..., n_rows) values by the inverse of the errors' covariance.
 Precision = Callable[[Floats], Floats]
 
 LEVEL_VARIANCE = 100.0
-_COLUMNS_AT_ONCE = 32
+
+
+def gram_of(design: Floats, precision: Precision) -> Floats:
+    """X'PX for a (k, n_rows) design, a few columns at a time to bound the memory."""
+    gram = np.empty((len(design),) * 2)
+    width = int(np.clip(1_000_000 // design.shape[1], 16, 512))
+
+    def fill(start: int) -> None:
+        part = slice(start, start + width)
+        products = precision(design[part]) @ design[start:].T
+        gram[part, start:], gram[start:, part] = products, products.T
+
+    thread_map(fill, range(0, len(design), width))
+    return gram
 
 
 class Smooth:
-    """Column 0 of the design is the level; each term's columns follow in order."""
+    """Row 0 of the (k, n_rows) design is the level; each term's `columns` follow in order."""
 
-    design: Floats
     gram: Floats
+    precision: Precision
     posterior: Posterior
 
-    def __init__(self, terms: Sequence[Term], places: Floats) -> None:
+    def __init__(self, terms: Sequence[Term], places: Floats, spare_columns: int = 0) -> None:
         self.places = places
-        self.terms: list[Term] = []
-        self.columns: list[Indices] = []
+        self._room = np.empty((1 + sum(t.size for t in terms) + spare_columns, places.shape[1]))
+        self._room[0] = 1.0
         self.variances = np.array([LEVEL_VARIANCE])
-        self.arrange(terms)
+        self.idle: dict[Block, float] = {}
+        self._arrange([])
+        self.add(terms)
 
-    def arrange(self, terms: Sequence[Term]) -> None:
-        """Use these terms. One that was in use keeps its prior; a new one needs `weigh` again."""
-        before = dict(zip(self.terms, self.columns, strict=True))
+    def _arrange(self, terms: list[Term]) -> None:
         starts = np.cumsum([1, *(term.size for term in terms)])
-        self.terms = list(terms)
-        self.columns = [np.arange(a, b) for a, b in pairwise(starts)]
-        design = np.empty((starts[-1], self.places.shape[1]))
-        design[0] = 1.0
-        variances = np.full(starts[-1], LEVEL_VARIANCE)
-        self.blocks: list[Block] = []
-        for term, columns in zip(terms, self.columns, strict=True):
-            blocks = term.blocks_from(columns[0])
-            self.blocks += blocks
-            if term in before:
-                design[columns], variances[columns] = (
-                    self.design[before[term]],
-                    self.variances[before[term]],
-                )
-                continue
-            design[columns] = term.basis.at(self.places).T
-            for block in blocks:
+        self.columns = {
+            t: np.arange(*ends) for t, ends in zip(terms, pairwise(starts), strict=True)
+        }
+        self.blocks = [b for term, own in self.columns.items() for b in term.blocks_from(own[0])]
+        self.design = self._room[: starts[-1]]
+
+    def add(self, terms: Sequence[Term]) -> None:
+        """Append terms; `weigh` must follow."""
+        known = len(self.variances)
+        self._arrange([*self.columns, *terms])
+        for term in terms:
+            first = self.columns[term][0]
+            term.basis.write(self.places, self.design[first : first + term.size])
+        self.variances = np.pad(self.variances, (0, len(self.design) - known))
+        for block in self.blocks:
+            if block.columns[0] >= known:
                 # Lines start free and curves start stiff, so a line gets what either could fit.
-                variances[block.columns] = 0.1 if len(block.spectra) == 1 else 1e-7
-        if before and all(term in before for term in terms):
-            kept = np.concatenate([[0], *(before[term] for term in terms)])
-            self.gram = self.gram[kept][:, kept]
-        self.design, self.variances = design, variances
+                self.variances[block.columns] = 0.1 if len(block.spectra) == 1 else 1e-7
+
+    def drop_idle_pairs(self) -> None:
+        """Remove the interactions that the last fit found more likely absent than present."""
+        absent = {block.columns[0] for block, idle in self.idle.items() if idle > 0.5}
+        kept = {t: c for t, c in self.columns.items() if len(t.axes) == 1 or c[0] not in absent}
+        sources = np.concatenate([[0], *kept.values()])
+        for target in np.flatnonzero(sources != np.arange(len(sources))):
+            self._room[target] = self._room[sources[target]]
+        self.gram, self.variances = self.gram[sources][:, sources], self.variances[sources]
+        self._arrange(list(kept))
+
+    def within(self, axes: tuple[int, ...]) -> dict[Term, Indices]:
+        """The terms that involve no covariate but these."""
+        return {term: own for term, own in self.columns.items() if set(term.axes) <= set(axes)}
+
+    def stiffen(self, axes: tuple[int, ...]) -> None:
+        """Switch off all but the slowest functions of these covariates, until priors are revised."""
+        for term, columns in self.within(axes).items():
+            self.variances[columns[4 if len(term.axes) == 1 else 1 :]] = 1e-12
 
     def weigh(self, precision: Precision) -> None:
-        """Take the errors' precision, as a function that multiplies (k, n_rows) values by it."""
-        self.precision = precision
-        self.gram = np.empty((len(self.design),) * 2)
-        for start in range(0, len(self.design), _COLUMNS_AT_ONCE):
-            part = slice(start, start + _COLUMNS_AT_ONCE)
-            products = precision(self.design[part]) @ self.design[start:].T
-            self.gram[part, start:], self.gram[start:, part] = products, products.T
+        self.precision, self.gram = precision, gram_of(self.design, precision)
 
     def fit(self, response: Floats, sweeps: int) -> Floats:
         """Fit the response, revising every prior `sweeps` times, and return the fitted values."""
@@ -75,7 +98,3 @@ class Smooth:
             self.variances = posterior.variances
         self.posterior = Posterior(self.gram, moments, self.variances)
         return self.posterior.mean @ self.design
-
-    def is_active(self, columns: Indices) -> bool:
-        """Whether the evidence favours some block among a term's columns."""
-        return any(idle < 0.5 for block, idle in self.idle.items() if block.columns[0] in columns)

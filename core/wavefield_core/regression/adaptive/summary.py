@@ -6,6 +6,8 @@ import numpy as np
 
 from wavefield_core.arrays import Floats
 from wavefield_core.graphs.moran import morans_i
+from wavefield_core.regression.adaptive.crowds import Crowd
+from wavefield_core.regression.adaptive.detail import Detail
 from wavefield_core.regression.adaptive.learner import Learner
 from wavefield_core.regression.adaptive.model import AdaptiveModel, term_name
 from wavefield_core.regression.adaptive.tables import TableSum
@@ -15,29 +17,30 @@ from wavefield_core.regression.data import Sample
 def details_of(model: AdaptiveModel, learner: Learner, sample: Sample) -> dict[str, Any]:
     """Sizes are standard deviations over the rows, in the response's units."""
     errors, field = learner.errors, model.neighbourhood
-    marginal = field.marginal if field else 0.0
-    variance = (model.noise.variance + marginal) * np.mean(errors.scale**2)
+    shared = (field.marginal if field else 0.0) * float(np.mean(errors.field_scale**2))
+    variance = shared + model.noise.variance * float(np.mean(errors.scale**2))
     details: dict[str, Any] = {
         "terms": _terms(model, learner),
         "effective_degrees_of_freedom": learner.freedom,
         "residual_rmse": model.unit * _root_mean_square(learner.residuals),
-        "noise_sd": model.unit * float(np.sqrt(variance)),
+        "noise_sd": model.unit * variance**0.5,
+        "linear_share": learner.linear_share,
         "n_outliers": int(np.count_nonzero(errors.outlying)),
     }
     if sample.graph is None:
         return details
-    foreseen, _ = errors.leave_one_out(learner.residuals)
+    unforeseen, _ = errors.leave_one_out(learner.residuals)
     before, after = np.full((2, sample.n_rows), np.nan)
     before[sample.response.present] = learner.residuals
     after[sample.response.present] = errors.decorrelated(learner.residuals)
     law = errors.dependence
     return details | {
         "dependence": {
-            "strength": marginal / (marginal + model.noise.variance),
+            "strength": shared / variance,
             "form": law.family.name if law else "none",
             "neighbour_weight": 1 / (1 + law.kappa) if law else 0.0,
-            "field_sd": model.unit * float(np.sqrt(marginal * np.mean(errors.scale**2))),
-            "leave_one_out_rmse": model.unit * _root_mean_square(foreseen),
+            "field_sd": model.unit * shared**0.5,
+            "leave_one_out_rmse": model.unit * _root_mean_square(unforeseen),
         },
         "morans_i": {
             "before": morans_i(sample.graph, before),
@@ -53,9 +56,10 @@ def _root_mean_square(values: Floats) -> float:
 def _terms(model: AdaptiveModel, learner: Learner) -> list[dict[str, Any]]:
     smooth = learner.smooth
     freedom = dict.fromkeys(((k,) for k in range(len(model.axes))), 0.0)
-    for term, columns in zip(smooth.terms, smooth.columns, strict=True):
-        freedom[term.basis.axes] = float(smooth.posterior.freedom[columns].sum())
-    for part in (*learner.details.values(), *learner.crowds):
+    for term, columns in smooth.columns.items():
+        freedom[term.axes] = float(smooth.posterior.freedom[columns].sum())
+    apart: list[Detail | Crowd] = [*learner.details.values(), *learner.crowds]
+    for part in apart:
         freedom[part.axes] = freedom.get(part.axes, 0.0) + part.freedom
     parts = [
         (

@@ -1,7 +1,7 @@
 """Functions of one or two covariates, held as values on an even grid of places."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,16 @@ class Table:
         """The (n_rows, n_functions) values at (n_axes, n_rows) places."""
         return TableSum([self])(places, self.values.shape[-1])
 
+    def write(self, places: Floats, out: Floats) -> None:
+        """Write the transpose of `at` into `out`, in runs that stay in the cache."""
+        own, packed = (
+            places[list(self.axes)],
+            TableSum([replace(self, axes=(0, 1)[: len(self.axes)])]),
+        )
+        for start in range(0, own.shape[1], 2048):
+            run = slice(start, start + 2048)
+            out[:, run] = packed(own[:, run].copy(), len(out)).T
+
     def check(self, n_axes: int) -> None:
         shape = self.values.shape
         if not (
@@ -36,6 +46,15 @@ class Table:
             and all(0 <= axis < n_axes for axis in self.axes)
         ):
             raise InvalidInput("A table of the model's effects is damaged; export it again.")
+
+
+def occupancy(places: Floats, steps: int) -> Floats:
+    """The weights on a table's steps that average it over the rows that have a place."""
+    position = places[~np.isnan(places)] * (steps - 1)
+    below = np.minimum(position.astype(np.int64), steps - 2)
+    share = position - below
+    mass = np.bincount(below, 1 - share, steps) + np.bincount(below + 1, share, steps)
+    return np.asarray(mass / len(position))
 
 
 class TableSum:

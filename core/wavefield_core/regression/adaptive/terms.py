@@ -1,5 +1,6 @@
 """The smooth terms: a few tabulated basis functions each, with the priors they may choose from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 
@@ -8,11 +9,10 @@ import numpy as np
 from wavefield_core.arrays import Floats
 from wavefield_core.regression.adaptive.axes import Axis
 from wavefield_core.regression.adaptive.shrinkage import Block
-from wavefield_core.regression.adaptive.tables import Table
+from wavefield_core.regression.adaptive.tables import Table, occupancy
 
 MAX_MODES = 24
-# A category with more levels than this is fitted apart from the joint system.
-MAX_JOINT_LEVELS = 64
+_MAX_JOINT_LEVELS = 64
 _CURVE_STEPS = 129
 _SURFACE_STEPS = 33
 
@@ -23,6 +23,10 @@ class Term:
 
     basis: Table
     blocks: tuple[Block, ...]
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return self.basis.axes
 
     @property
     def size(self) -> int:
@@ -61,12 +65,8 @@ def _flat_block(start: int, size: int, idle: float) -> Block:
 
 def _centred(values: Floats, places: Floats) -> Floats:
     """Centre (steps, k) values over the rows that have a place, and add a zero for the rest."""
-    steps = len(values)
-    position = places[~np.isnan(places)] * (steps - 1)
-    below = np.minimum(position.astype(np.int64), steps - 2)
-    share = position - below
-    mass = np.bincount(below, 1 - share, steps) + np.bincount(below + 1, share, steps)
-    return np.vstack([values - mass @ values / mass.sum(), np.zeros(values.shape[1])])
+    centred = values - occupancy(places, len(values)) @ values
+    return np.vstack([centred, np.zeros(values.shape[1])])
 
 
 def _line(axis: Axis, places: Floats) -> Floats:
@@ -78,14 +78,24 @@ def _line(axis: Axis, places: Floats) -> Floats:
     return (line - knots.mean()) / np.nanstd(np.interp(places, axis.places, knots))
 
 
-def main_term(index: int, axis: Axis, places: Floats, n_modes: int) -> Term | None:
+def is_crowd(axis: Axis) -> bool:
+    """Whether this is a category with too many levels for the joint system."""
+    return axis.categorical and len(axis.knots) > _MAX_JOINT_LEVELS
+
+
+def main_terms(axes: Sequence[Axis], places: Floats, n_modes: int) -> list[Term]:
+    terms = (_main_term(k, axis, places[k], n_modes) for k, axis in enumerate(axes))
+    return [term for term in terms if term]
+
+
+def _main_term(index: int, axis: Axis, places: Floats, n_modes: int) -> Term | None:
     """A line, a curve and an offset for missing values, or a category's levels.
 
     None where the covariate is constant, or has too many levels for the joint system.
     """
     n_values = len(axis.knots)
     if axis.categorical:
-        if not 2 <= n_values <= MAX_JOINT_LEVELS:
+        if n_values < 2 or is_crowd(axis):
             return None
         table = Table((index,), _centred(np.eye(n_values), places).astype(np.float32))
         return Term(table, (Block(np.arange(n_values), np.ones((1, n_values)), 0.3),))
@@ -122,7 +132,7 @@ def factor(index: int, axis: Axis, places: Floats, size: int) -> Table:
     return Table((index,), _centred(values, places).astype(np.float32))
 
 
-def pair_term(sides: tuple[Table, Table], categorical: tuple[bool, bool]) -> Term:
+def pair_term(sides: tuple[Table, Table], categorical: Sequence[bool]) -> Term:
     """Every product of a function of one side with a function of the other."""
     first, second = (side.values for side in sides)
     products = np.einsum("ik,jl->ijkl", first, second).reshape(len(first), len(second), -1)

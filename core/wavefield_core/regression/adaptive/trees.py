@@ -96,8 +96,7 @@ def boost(
     n_runs, n_folds = (4, 4) if n_rows < 5000 else (1, 8)
     shuffled = rng.permutation(n_rows)
     runs = [_Run(np.sort(shuffled[k::n_folds]), n_rows) for k in range(n_runs)]
-    start, variances = errors.leave_one_out(residuals)
-    weights = 1 / (variances + errors.surplus * errors.unit * errors.scale**2)
+    start, weights = errors.leave_one_out(residuals)[0], errors.weights
     prior = _PRIOR_ROWS * float(np.median(weights))
     working = [start.copy() for _ in runs]
 
@@ -129,7 +128,7 @@ def boost(
         if n_trees - n_best >= _TREES_A_SOLVE * (_PATIENCE if n_best else 2):
             break
     gains = first - best
-    if gains.sum() <= 1.0 * gains.std() * len(gains) ** 0.5:
+    if gains.sum() <= 1.5 * gains.std() * len(gains) ** 0.5:
         return None
     chosen = [tree for run in runs for tree in run.trees[:n_best]]
     features, thresholds, leaves = (np.concatenate(part) for part in zip(*chosen, strict=True))

@@ -1,0 +1,40 @@
+"""The part of the field that the covariates of the surrounding nodes predict.
+
+A house among large houses is dear whatever its own size. That is no effect of its own
+covariates, so it belongs to the neighbourhood, and it reaches where no response was observed.
+"""
+
+import numpy as np
+
+from wavefield_core.arrays import Floats
+from wavefield_core.regression.adaptive.errors import Errors
+from wavefield_core.regression.adaptive.shrinkage import Block, Posterior
+from wavefield_core.regression.adaptive.smooth import LEVEL_VARIANCE, gram_of
+
+# Averages over about two steps on the graph, and over about seven.
+_KAPPAS = (0.3, 0.02)
+
+
+def find_drift(features: list[Floats], residuals: Floats, errors: Errors) -> Floats | None:
+    """Regress residuals on local averages of groups of (k, n_nodes) features.
+
+    Returns the fit at every node, or None unless the evidence for it is strong.
+    """
+    network = errors.network
+    assert network
+    stacked = np.vstack(features)
+    design = np.ones((1 + len(_KAPPAS) * len(stacked), stacked.shape[1]))
+    for part, kappa in zip(np.split(design[1:], len(_KAPPAS)), _KAPPAS, strict=True):
+        part[:] = network.local_average(stacked, kappa)
+        part -= part[:, network.observed].mean(axis=1, keepdims=True)
+        part[:, network.graph.degrees == 0] = 0.0
+    sizes = [len(group) for group in features] * len(_KAPPAS)
+    groups = np.split(np.arange(1, len(design)), np.cumsum(sizes)[:-1])
+    blocks = [Block(columns, np.ones((1, len(columns))), 0.8) for columns in groups]
+    seen = network.gather(design.T).T
+    variances = np.append(LEVEL_VARIANCE, np.full(len(design) - 1, 1e-7))
+    moments = seen @ errors.precision(residuals)
+    posterior = Posterior(gram_of(seen, errors.precision), moments, variances)
+    strongest = posterior.learn(blocks).min()
+    posterior.learn(blocks)
+    return posterior.mean @ design if strongest < 0.05 else None

@@ -1,0 +1,43 @@
+"""A hedge towards ordinary least squares, where curves do not carry over to new regions."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from wavefield_core.arrays import Flags, Floats, Indices
+from wavefield_core.regression.adaptive.errors import Errors
+from wavefield_core.regression.adaptive.shrinkage import Posterior
+from wavefield_core.regression.adaptive.smooth import Smooth
+
+
+def linear_hedge(
+    smooth: Smooth, errors: Errors, response: Floats, regions: Indices
+) -> tuple[float, Floats]:
+    """The weight that a plain linear fit earns, and how its coefficients differ from the fit's.
+
+    Each region is left out in turn. The weight is a soft one-standard-error rule: the line has
+    half of it when the curves predict the regions better by one standard error.
+    """
+    straight = np.concatenate([[0], *(b.columns for b in smooth.blocks if len(b.spectra) == 1)])
+    lines, weights = smooth.design[straight], errors.plain_weights
+    ridge = np.full(len(lines), 1 / np.median(weights))
+
+    def least_squares(kept: Flags) -> Floats:
+        weighted = lines * (weights * kept)
+        return Posterior(weighted @ lines.T, weighted @ response, ridge).mean
+
+    misses = np.empty((2, len(response)))
+    for region in np.unique(regions):
+        held = regions == region
+        blind = replace(errors, surplus=np.where(held, np.inf, errors.surplus))
+        weighted = blind.precision(smooth.design)
+        posterior = Posterior(weighted @ smooth.design.T, weighted @ response, smooth.variances)
+        posterior.learn(smooth.blocks)
+        left = response - np.array([posterior.mean @ smooth.design, least_squares(~held) @ lines])
+        misses[:, held] = (left - blind.explained(left))[:, held]
+    gains = weights * (misses[1] ** 2 - misses[0] ** 2)
+    advantage = gains.sum() / (gains.std() * len(gains) ** 0.5 + 1e-300)
+    difference = -smooth.posterior.mean
+    difference[straight] += least_squares(np.ones(len(response), np.bool_))
+    return float(special.ndtr(1 - advantage)), difference
