@@ -1,0 +1,1 @@
+"""Every feature of Wavefield, timed beside its fastest peer."""

@@ -1,0 +1,1 @@
+"""The rows of the table, one subject to a module."""

@@ -1,0 +1,61 @@
+"""The peers that are servers. Each binds a loopback port."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+from benchmarks.suite.inputs import Problem
+from benchmarks.suite.peer_runs import NO_TELEMETRY, PEER_PYTHON, python_peer
+from tests.support.data import ROOT
+from tests.support.servers import Server
+
+
+class UploadServer(Server):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder, {"PYTHONPATH": ROOT}, program=[PEER_PYTHON, "-m"])
+
+    def subcommand(self) -> list[str]:
+        address = ["--host", "127.0.0.1", "--port", str(self.port)]
+        return ["uvicorn", "benchmarks.suite.peers.upload_server:app", "--no-access-log", *address]
+
+
+class Mlflow(Server):
+    """MLflow's model server, with a linear model of a problem."""
+
+    RAN = "MLflow: `models serve --env-manager local`, one worker, a linear model, no access log"
+    PATH = "/invocations"
+
+    def __init__(self, folder: Path, problem: Problem) -> None:
+        self.model = folder / "mlflow-model"
+        observed = problem.observed
+        x = np.column_stack([observed[name] for name in problem.covariates])
+        self.saving = python_peer(
+            folder,
+            "mlflow.save_linear_model",
+            str,
+            whole_process=True,
+            x=x,
+            y=observed["y"],
+            path=self.model,
+        )
+        settings = NO_TELEMETRY | {
+            "PATH": f"{PEER_PYTHON.parent}{os.pathsep}{os.environ['PATH']}",
+            "UVICORN_ACCESS_LOG": "false",
+        }
+        super().__init__(folder, settings, program=[PEER_PYTHON.with_name("mlflow")])
+
+    def subcommand(self) -> list[str]:
+        address = ["--host", "127.0.0.1", "--port", str(self.port)]
+        return ["models", "serve", "-m", str(self.model), "--env-manager", "local", *address]
+
+    def is_ready(self) -> bool:
+        with suppress(httpx.TransportError):
+            return self.client.get("/ping").is_success
+        return False
+
+    def stop(self) -> None:
+        """Its launcher would leave the server behind."""
+        self.kill()

@@ -1,0 +1,26 @@
+"""The one rule by which both sides are timed. `peers/mgcv.R` states it again in R."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+ENOUGH_SECONDS = 1.0
+LONG_SECONDS = 5.0
+MOST_RUNS = 30
+
+Answer = TypeVar("Answer")
+
+
+def timed(work: Callable[[], Answer], *, once: bool = False) -> tuple[float, Answer]:
+    """The median time of the runs after the first, which counts only if it is a long one."""
+    seconds: list[float] = []
+    while True:
+        started = time.perf_counter()
+        answer = work()
+        seconds.append(time.perf_counter() - started)
+        if once or seconds[0] > LONG_SECONDS:
+            return seconds[0], answer
+        if sum(seconds[1:]) > ENOUGH_SECONDS or len(seconds) == MOST_RUNS:
+            return statistics.median(seconds[1:]), answer
+        del answer  # Or it would add to the next run's memory.
