@@ -8,6 +8,7 @@ from wavefield_service.routes import (
     operations,
     predictions,
     simulations,
+    studies,
     tables,
 )
 
@@ -18,6 +19,7 @@ ROUTERS = [
     graphs.router,
     fits.router,
     simulations.router,
+    studies.router,
     jobs.router,
     models.router,
     operations.router,

@@ -68,5 +68,8 @@ class SieveSpec(EstimatorSpec):
     def check(self, sample: Sample, context: FitContext) -> None:
         self._options.check(sample, context.max_basis_size)
 
+    def expected_seconds(self, sample: Sample) -> float:
+        return self._options.expected_seconds(sample.n_rows, len(sample.covariates))
+
     def fit(self, sample: Sample, context: FitContext) -> Fit:
         return fit_sieve(sample, self._options, context)

@@ -80,7 +80,7 @@ def fit_sieve(sample: Sample, options: SieveOptions, context: FitContext) -> Fit
         uncertainty, figures = assess(sample, used, rows, basis, components, bound, scale)
         details |= {
             "n_basis_functions": basis.size,
-            "effective_parameters": components.rank,
+            "effective_degrees_of_freedom": components.rank,
             **figures,
         }
         if sample.serial is None and figures.get("serial"):

@@ -29,6 +29,16 @@ class SieveOptions:
         axes = range(n_axes)
         return Ladder(self.wavelet, [[self.dilation * (i == j) for j in axes] for i in axes])
 
+    def expected_seconds(self, n_rows: int, n_axes: int) -> float:
+        """Roughly what a fit and as many predictions take on one core, without diagnostics."""
+        ladder = self.ladder(n_axes)
+        overlap = ladder.size(0)
+        passes = 1e-4 + n_rows * (2e-8 * n_axes + 3e-9 * overlap + 5e-10 * overlap**2)
+        if isinstance(self.level, str):
+            return 3e-3 + 10 * passes + 2e-10 * overlap**3
+        size = ladder.size(self.level) if overlap > 1 else 0
+        return passes + 3e-8 * size**2 + 1e-10 * size**3
+
     def check(self, sample: Sample, max_basis_size: int) -> None:
         _check_variables(sample)
         n_axes = len(sample.covariates)

@@ -1,0 +1,50 @@
+"""Starting a Monte Carlo study."""
+
+from fastapi import APIRouter, Request, Response
+
+from wavefield_service.bodies import StrictRoute
+from wavefield_service.documentation import JOB_REPLIES, request_body
+from wavefield_service.routes.simulations import queued_request, read_nodes
+from wavefield_service.schemas import JobStatus
+from wavefield_service.starting import IdempotencyKey, Inputs, JobOrder, Prefer, start_job
+from wavefield_store.specs.study import StudySpec
+
+router = APIRouter(prefix="/v1", route_class=StrictRoute)
+
+EXAMPLES = {
+    "Two wavelets, with and without dependence": {
+        "simulation": {
+            "graph": {"lattice": {"shape": [30, 30]}},
+            "fields": [{"name": "x", "eta": 0.2, "margin": "uniform"}, {"name": "e", "eta": 0.2}],
+            "response": {"name": "y", "mean": "sin(2*pi*x)", "noise": "e", "noise_sd": "0.5"},
+            "seed": 1,
+            "replications": 100,
+        },
+        "estimators": {
+            "haar": {"type": "sieve", "wavelet": "haar", "level": 4},
+            "db2": {"type": "sieve", "wavelet": "db2", "level": 3},
+        },
+        "independent_reference": True,
+        "coverage": True,
+    }
+}
+
+
+@router.post(
+    "/studies",
+    tags=["simulations"],
+    status_code=202,
+    responses=JOB_REPLIES,
+    openapi_extra=request_body(StudySpec, EXAMPLES),
+)
+async def start_study(
+    request: Request, response: Response, prefer: Prefer = None, key: IdempotencyKey = None
+) -> JobStatus:
+    """Compare estimators on simulated samples. The job's result is a table of their errors."""
+    return await start_job(request, response, "study", StudySpec, _prepare, prefer=prefer, key=key)
+
+
+def _prepare(spec: StudySpec, inputs: Inputs) -> JobOrder:
+    n_parts = spec.plan(read_nodes(spec.simulation, inputs).graph, inputs.store.limits)
+    request = spec.model_dump(mode="json", exclude_unset=True, exclude={"simulation"})
+    return JobOrder(request | {"simulation": queued_request(spec.simulation, inputs)}, n_parts)
