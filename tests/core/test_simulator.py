@@ -136,9 +136,11 @@ def test_a_bad_request_is_refused_before_any_draw(changes, message):
 
 
 def test_hopeless_work_is_refused_before_any_draw():
-    lattice = build_lattice([100, 100], diagonals=True)
-    with pytest.raises(LimitExceeded, match="1,000,000,000 sweeps"):
-        prepared(lattice, sampler="conclique", sweeps=10**9, **only({"name": "x", "eta": 0.1}))
+    lattice = build_lattice([700, 700], diagonals=True)
+    with pytest.raises(LimitExceeded, match="chains of 10,000,000 sweeps"):
+        prepared(lattice, sampler="conclique", sweeps=10**7, **only({"name": "x", "eta": 0.1}))
+    with pytest.raises(LimitExceeded, match="near the end of its range needs"):
+        prepared(build_lattice([2]), sampler="conclique", **only({"name": "x", "eta": 1 - 1e-9}))
     near_the_end = [{"name": "a", "eta": 0.99999999}, {"name": "b", "eta": 0}]
     request = REQUEST | only(*near_the_end) | {"copula_correlation": [[1, 0.5], [0.5, 1]]}
     with pytest.raises(LimitExceeded, match="too near an end"):

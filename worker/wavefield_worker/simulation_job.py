@@ -17,13 +17,12 @@ from wavefield_worker.handler import Task, WholeJob
 
 
 def check_simulation(spec: SimulationSpec, nodes: SimulationNodes, limits: Limits) -> None:
-    """Refuse what can be refused without drawing, the size of the whole table first."""
+    """Refuse what can be refused without drawing."""
+    spec.check(nodes.graph, limits, at_once=spec.replications)
     n_rows, subject = spec.replications * len(nodes.ids), "The simulated table"
-    limits.enforce("max_simulated_values", n_rows * spec.n_columns, subject)
     limits.enforce("max_rows", n_rows, subject)
     n_bytes = 8 * n_rows * (spec.n_columns - 1) + spec.replications * nodes.ids.nbytes
     limits.enforce("max_decoded_bytes", n_bytes, subject)
-    spec.check(nodes.graph, limits)
 
 
 class SimulationJob(WholeJob):

@@ -42,7 +42,7 @@ class ChebyshevSeries:
 
     def times(self, vectors: Floats) -> Floats:
         """The product with (n_nodes, k) values; a column's result does not depend on the others."""
-        vectors = np.require(vectors, np.float64, "CW")
+        vectors = np.require(vectors, np.float64, ["C", "W"])
         latest, earlier = np.zeros(vectors.shape), np.zeros(vectors.shape)
         matrix = self._graph.indptr, self._graph.indices, self._weights, self._shift
         # Clenshaw's recurrence b(k) = c(k)·z + 2T·b(k+1) − b(k+2); the sum is (b(0) − b(2)) / 2.

@@ -31,6 +31,8 @@ def neighbour_correlation(graph: Graph, values: Floats) -> float:
 def _standardised(values: Floats) -> Floats:
     if values.min() == values.max():
         return np.full_like(values, np.nan)
-    centred = values - values.mean()
+    centred: Floats = values - values.mean()
+    # In two steps, as the squares of very small values would vanish.
+    centred /= max(centred.max(), -centred.min())
     centred /= centred.std()
     return centred

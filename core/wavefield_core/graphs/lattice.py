@@ -20,7 +20,7 @@ class Lattice:
     def eigenvalues(self) -> Floats:
         paths = [2 * np.cos(np.pi * np.arange(1, size + 1) / (size + 1)) for size in self.shape]
         if self.diagonals:
-            return reduce(np.multiply.outer, [1 + path for path in paths]) - 1
+            return np.asarray(reduce(np.multiply.outer, [1 + path for path in paths]) - 1)
         return reduce(np.add.outer, paths)
 
     def apply(self, function: Floats, vector: Floats) -> Floats:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, StrictFloat, model_validator
 
 from wavefield_core import expressions
 from wavefield_core.arrays import Floats
-from wavefield_core.errors import InvalidInput
+from wavefield_core.errors import InvalidInput, LimitExceeded
 from wavefield_core.fields import model
 from wavefield_core.fields.covariance import symmetric_root
 from wavefield_core.fields.exact import ExactSampler, needs_symmetric_root
@@ -25,6 +25,7 @@ from wavefield_store.specs.references import GraphReference, TableReference
 
 REPLICATION, ID = "replication", "id"
 MAX_FIELDS = 100
+MAX_SWEEPS = 10**7
 # Far from overflow, even in the sums of squares of a whole table.
 LARGEST_VALUE = 1e100
 # More than any core achieves, so that only a hopeless request is refused by its estimate.
@@ -99,7 +100,7 @@ class SimulationSpec(Spec):
     """The correlations of the noise that drives the fields, in their order; by default none."""
     sampler: Literal["exact", "conclique"] = "exact"
     """An exact draw, or the end of a Gibbs chain over concliques."""
-    sweeps: int | None = Field(default=None, ge=1, le=10**9)
+    sweeps: int | None = Field(default=None, ge=1, le=MAX_SWEEPS)
     """The length of each conclique chain; by default, one that is sure to be long enough."""
     replications: int = Field(default=1, ge=1, le=10**7)
     """How many independent samples to draw."""
@@ -139,11 +140,12 @@ class SimulationSpec(Spec):
     def n_columns(self) -> int:
         return 2 + len(self.fields) + (2 if self.response else 0)
 
-    def check(self, graph: Graph, limits: Limits) -> None:
-        """Refuse what can be refused without drawing; the limits are those on one replication."""
+    def check(self, graph: Graph, limits: Limits, at_once: int = 1) -> None:
+        """Refuse what can be refused without drawing, if a job draws `at_once` replications."""
         if graph.n_nodes == 0:
             raise InvalidInput("The graph has no nodes. Simulate on one that has some.")
-        limits.enforce("max_simulated_values", graph.n_nodes * self.n_columns, "One replication")
+        n_rows = at_once * graph.n_nodes
+        limits.enforce("max_simulated_values", n_rows * self.n_columns, "The simulation")
         if response := self._response():
             response.check_constants()
         etas, correlation = self._etas(), self._correlation()
@@ -151,8 +153,13 @@ class SimulationSpec(Spec):
             check_eta(graph, field.eta, f"The eta of the field {field.name!r} (fields.{index}.eta)")
         if self.sampler == "conclique":
             sweeps = self.n_sweeps(graph)
-            seconds = sweeps * len(etas) * graph.n_nodes / GIBBS_UPDATES_PER_SECOND
-            limits.enforce("max_job_seconds", seconds, f"A chain of {sweeps:,} sweeps")
+            if sweeps > MAX_SWEEPS:
+                raise LimitExceeded(
+                    f"An eta this near the end of its range needs {sweeps:,} sweeps, past the "
+                    f'limit of {MAX_SWEEPS:,}. Set "sampler": "exact", or move eta towards 0.'
+                )
+            seconds = sweeps * len(etas) * n_rows / GIBBS_UPDATES_PER_SECOND
+            limits.enforce("max_job_seconds", seconds, f"Running chains of {sweeps:,} sweeps")
         elif graph.n_edges:
             for eta in np.compress(needs_symmetric_root(etas, correlation), etas):
                 symmetric_root(graph, eta)

@@ -45,7 +45,7 @@ class Analysis:
             raise ValueError(f"{values.shape} values for {len(self.entry_places)} entries")
         panels = np.zeros(self.n_entries)
         panels[self.diagonal_places] = diagonal
-        _scatter(np.require(values, np.float64, "CW"), self.entry_places, panels)
+        _scatter(np.require(values, np.float64, ["C", "W"]), self.entry_places, panels)
         return Factor.in_place(self.fronts, panels, self.diagonal_places)
 
 
@@ -55,7 +55,9 @@ def analyse(pattern: sparse.csr_array, *, max_flops: float = MAX_FLOPS) -> Analy
     Raises LimitExceeded, before any large allocation, when the factor would be too dense.
     """
     n_nodes = pattern.shape[0]
-    indptr, indices = (np.require(a, np.int32, "CW") for a in (pattern.indptr, pattern.indices))
+    indptr, indices = (
+        np.require(a, np.int32, ["C", "W"]) for a in (pattern.indptr, pattern.indices)
+    )
     too_dense = LimitExceeded(
         f"The graph's {n_nodes:,} nodes are too interconnected to factorise within the limits of "
         f"{max_flops:.0e} operations and {MAX_ENTRIES:,} stored numbers. Use a smaller graph, or "
@@ -174,7 +176,7 @@ def _collect_rows(
         while column < later or child != NONE:
             own = column < later
             if own:
-                start, stop = indptr[order[column]] + 0, indptr[order[column] + 1] + 0
+                start, stop = indptr[order[column]], indptr[order[column] + 1]
                 column += 1
             else:
                 start, stop = table[child, ROWS], table[child, ROWS] + table[child, DEPTH]

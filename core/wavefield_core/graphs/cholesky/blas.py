@@ -13,11 +13,12 @@ from numba import extending, types
 
 from wavefield_core.arrays import SparseIndices
 from wavefield_core.compiled import kernel
+from wavefield_core.graphs.cholesky.fronts import wide
 
-PLAIN, TRANSPOSED, LEFT, RIGHT, LOWER = (np.int64(ord(letter)) for letter in "NTLRL")
+PLAIN, TRANSPOSED, LEFT, RIGHT, LOWER = (wide(ord(letter)) for letter in "NTLRL")
 FRAME_SIZE = 16
 # A frame ends with the doubles -1, 0 and 1, at these offsets in bytes.
-MINUS_ONE, ZERO, ONE = np.int64(40), np.int64(48), np.int64(56)
+MINUS_ONE, ZERO, ONE = wide(40), wide(48), wide(56)
 
 
 def new_frame() -> SparseIndices:
@@ -45,14 +46,14 @@ Block = tuple[int, int]
 
 @kernel()
 def block(array: Any, offset: int, stride: int) -> Block:
-    return np.intp(array.ctypes.data) + 8 * offset, stride
+    return wide(array.ctypes.data) + 8 * offset, stride
 
 
 @kernel()
 def cholesky(frame: SparseIndices, size: int, a: Block) -> bool:
     """Replace A by its lower factor; False if it is not positive definite."""
     frame[0], frame[1], frame[2] = LOWER, size, a[1]
-    at = np.intp(frame.ctypes.data)
+    at = wide(frame.ctypes.data)
     _dpotrf(at, at + 4, a[0], at + 8, at + 12)
     return bool(frame[3] == 0)
 
@@ -61,7 +62,7 @@ def cholesky(frame: SparseIndices, size: int, a: Block) -> bool:
 def invert_from_factor(frame: SparseIndices, size: int, a: Block) -> None:
     """Replace the lower factor of A by the lower triangle of A⁻¹."""
     frame[0], frame[1], frame[2] = LOWER, size, a[1]
-    at = np.intp(frame.ctypes.data)
+    at = wide(frame.ctypes.data)
     _dpotri(at, at + 4, a[0], at + 8, at + 12)
 
 
@@ -70,7 +71,7 @@ def divide(frame: SparseIndices, shape: tuple[int, int], b: Block, a: Block, for
     """B ← B·A⁻¹, or B·A⁻ᵀ if `form` is TRANSPOSED, for a lower triangular A."""
     frame[0], frame[1], frame[2], frame[3] = RIGHT, LOWER, form, PLAIN
     frame[4], frame[5], frame[6], frame[7] = shape[0], shape[1], a[1], b[1]
-    at = np.intp(frame.ctypes.data)
+    at = wide(frame.ctypes.data)
     _dtrsm(at, at + 4, at + 8, at + 12, at + 16, at + 20, at + ONE, a[0], at + 24, b[0], at + 28)
 
 
@@ -79,7 +80,7 @@ def subtract_square(frame: SparseIndices, shape: tuple[int, int], a: Block, c: B
     """C ← C − A·Aᵀ in the lower triangle, for A of this shape."""
     frame[0], frame[1], frame[2], frame[3] = LOWER, PLAIN, shape[0], shape[1]
     frame[4], frame[5] = a[1], c[1]
-    at = np.intp(frame.ctypes.data)
+    at = wide(frame.ctypes.data)
     _dsyrk(at, at + 4, at + 8, at + 12, at + MINUS_ONE, a[0], at + 16, at + ONE, c[0], at + 20)
 
 
@@ -90,7 +91,7 @@ def negated_symmetric_product(
     """C ← −A·B, for C of this shape and a symmetric A given by its lower triangle."""
     frame[0], frame[1], frame[2], frame[3] = LEFT, LOWER, shape[0], shape[1]
     frame[4], frame[5], frame[6] = a[1], b[1], c[1]
-    at = np.intp(frame.ctypes.data)
+    at = wide(frame.ctypes.data)
     alpha, beta = at + MINUS_ONE, at + ZERO
     _dsymm(at, at + 4, at + 8, at + 12, alpha, a[0], at + 16, b[0], at + 20, beta, c[0], at + 24)
 
@@ -108,6 +109,6 @@ def subtract_product(
     """C ← keep·C − A·B, with A and B in these forms; `sizes` is C's shape and the inner size."""
     frame[0], frame[1], frame[2], frame[3], frame[4] = forms + sizes
     frame[5], frame[6], frame[7] = a[1], b[1], c[1]
-    at = np.intp(frame.ctypes.data)
+    at = wide(frame.ctypes.data)
     m, n, k, alpha = at + 8, at + 12, at + 16, at + MINUS_ONE
     _dgemm(at, at + 4, m, n, k, alpha, a[0], at + 20, b[0], at + 24, at + keep, c[0], at + 28)

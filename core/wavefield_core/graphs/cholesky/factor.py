@@ -20,10 +20,9 @@ from wavefield_core.graphs.cholesky.fronts import (
     UPDATE,
     WIDTH,
     Fronts,
+    unsigned,
+    wide,
 )
-
-# numba checks a signed index for being negative, which keeps a loop from being vectorised.
-unsigned = np.uint64
 
 
 class NotPositiveDefinite(InvalidInput):
@@ -56,7 +55,7 @@ class Factor:
         """W = L⁻¹·P·B, half of a solve: Wᵀ·W = Bᵀ·Q⁻¹·B."""
         if len(right_side) != len(self.fronts.order):
             raise ValueError(f"{len(right_side)} rows for {len(self.fronts.order)} nodes")
-        permuted = np.require(right_side.take(self.fronts.order, axis=0), np.float64, "CW")
+        permuted = np.require(right_side.take(self.fronts.order, axis=0), np.float64, ["C", "W"])
         return self._substitute(permuted, forward=True)
 
     def colour(self, noise: Floats) -> Floats:
@@ -182,7 +181,7 @@ def _substitute_block(
 ) -> None:
     """X ← L⁻¹·X or L⁻ᵀ·X. BLAS sees the row-major X as Xᵀ, so L acts from the right."""
     count = values.shape[1]
-    later = block(gathered, 0 * count, count)
+    later = block(gathered, wide(0), count)
     for step in range(len(table)):
         front = step if forward else len(table) - 1 - step
         width, depth, panel = table[front, WIDTH], table[front, DEPTH], table[front, PANEL]
@@ -231,7 +230,7 @@ def _invert(
         panel, update, height = table[front, PANEL], table[front, UPDATE], width + depth
         for place in range(width * height):
             inverse[place] = ratios[place] = panels[unsigned(panel + place)]
-        corner, side = block(inverse, 0 * width, height), block(inverse, width, height)
+        corner, side = block(inverse, wide(0), height), block(inverse, width, height)
         blas.invert_from_factor(frame, width, corner)
         if depth > 0:
             ratio, given = block(ratios, width, height), block(workspace, update, depth)

@@ -1,8 +1,16 @@
 """The layout of a factor: a tree of dense fronts, each a run of consecutive columns."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from wavefield_core.arrays import Indices, SparseIndices
+
+# numba compiles a helper anew for each integer type and each literal that it is given.
+wide: Callable[[int], Any] = np.int64
+# It also checks a signed index for being negative, which keeps a loop from being vectorised.
+unsigned: Callable[[int], Any] = np.uint64
 
 NONE = -1
 # The columns of `Fronts.table`. A front eliminates WIDTH columns from COLUMN on, and touches DEPTH

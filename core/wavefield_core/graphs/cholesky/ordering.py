@@ -5,12 +5,15 @@ so the graph never grows. Nodes with the same neighbours are merged and carry a 
 elimination makes one front, and the front that swallows its clique is its parent.
 """
 
+import math
+
 import numpy as np
 
-from wavefield_core.arrays import SparseIndices
+from wavefield_core.arrays import Flags, SparseIndices
 from wavefield_core.compiled import kernel
-from wavefield_core.graphs.cholesky.fronts import NONE
+from wavefield_core.graphs.cholesky.fronts import NONE, wide
 
+BUSY_DEGREE = 500
 # What is known of a node lies in one row, hence one cache line, of a table with these columns.
 # Its list, at START, holds N_CLIQUES cliques and then its plain neighbours, LENGTH in all.
 START, N_CLIQUES, LENGTH, WEIGHT, DEGREE, MARK, NEXT, PREVIOUS = range(8)
@@ -91,7 +94,7 @@ def _prune(
     Returns a bound on the weight of the neighbours beyond the clique, and a hash of the list.
     """
     start = nodes[node, START]
-    end, beyond, digest = start + 0, 0, 0
+    end, beyond, digest = wide(start), 0, 0
     for place in range(start, start + nodes[node, N_CLIQUES]):
         clique = lists[place]
         if cliques[clique, MASS] == 0:
@@ -168,20 +171,20 @@ def _eliminate(
         if nodes[node, WEIGHT] > 0:
             _enqueue(nodes, queues, node)
             remaining += 1
-    front, lowest, end, flops = np.int64(0), 0, np.int64(0), 0.0
+    front, lowest, end, flops = wide(0), 0, wide(0), 0.0
     while remaining > 0:
         while queues[lowest] == NONE:
             lowest += 1
-        pivot = np.int64(queues[lowest])
+        pivot = wide(queues[lowest])
         _dequeue(nodes, queues, pivot)
-        width, nodes[pivot, WEIGHT], front_of[pivot] = nodes[pivot, WEIGHT] + 0, 0, front
+        width, nodes[pivot, WEIGHT], front_of[pivot] = wide(nodes[pivot, WEIGHT]), 0, front
         if end + remaining > len(members):
             end = _compact(cliques, members, front)
         first, end = end, _gather(nodes, lists, cliques, members, pivot, front, end)
 
         mass = 0
         for place in range(first, end):
-            node = np.int64(members[place])
+            node = wide(members[place])
             _dequeue(nodes, queues, node)
             mass += nodes[node, WEIGHT]
             for slot in range(nodes[node, START], nodes[node, START] + nodes[node, N_CLIQUES]):
@@ -195,7 +198,7 @@ def _eliminate(
 
         # While a node is out of its queue, NEXT chains equal hashes and PREVIOUS holds the hash.
         for place in range(first, end):
-            node = np.int64(members[place])
+            node = wide(members[place])
             beyond, digest = _prune(nodes, lists, cliques, node, front)
             if beyond == 0:
                 width += nodes[node, WEIGHT]
@@ -209,13 +212,13 @@ def _eliminate(
         for place in range(first, end):
             if nodes[members[place], WEIGHT] > 0:
                 digest = nodes[members[place], PREVIOUS]
-                _merge_twins(nodes, lists, listed_by, leader, np.int64(chains[digest]))
+                _merge_twins(nodes, lists, listed_by, leader, wide(chains[digest]))
                 chains[digest] = NONE
 
         remaining -= width
         gathered, end = end, first
         for place in range(first, gathered):
-            node = np.int64(members[place])
+            node = wide(members[place])
             if nodes[node, WEIGHT] > 0:
                 degree = min(nodes[node, DEGREE] + mass, remaining) - nodes[node, WEIGHT]
                 nodes[node, DEGREE], lowest = degree, min(lowest, degree)
@@ -239,7 +242,7 @@ def eliminate(
     aside as the last front, and not counted among the nodes touched.
     """
     n_nodes, degrees = len(indptr) - 1, np.diff(indptr)
-    hubs = degrees > max(16, 10 * np.sqrt(n_nodes))
+    hubs = _find_hubs(degrees)
     nodes = np.zeros((n_nodes, 8), dtype=np.int32)
     nodes[:, START], nodes[:, LENGTH], nodes[:, DEGREE] = indptr[:-1], degrees, degrees
     nodes[:, WEIGHT], nodes[:, MARK] = ~hubs, NONE
@@ -265,3 +268,12 @@ def eliminate(
         parents[:n_fronts][parents[:n_fronts] == NONE] = n_fronts
         n_fronts += 1
     return front_of[leader], parents[:n_fronts].copy(), boundaries[:n_fronts]
+
+
+def _find_hubs(degrees: SparseIndices) -> Flags:
+    """Nodes that touch much of the graph, and up to √n busy ones, whose dense front is cheap."""
+    root = math.isqrt(len(degrees))
+    threshold = min(10 * root, BUSY_DEGREE)
+    if np.count_nonzero(degrees > threshold) > root:
+        threshold = min(10 * root, np.sort(degrees)[-root - 1])
+    return degrees > threshold
