@@ -37,7 +37,7 @@ def distinct_requests(client: Any) -> list[Request]:
     requests: list[Request] = []
     for seed in range(N_DISTINCT):
         if seed % 10 == 0:
-            requests.append(("studies", deployment.study(seed, graph=graph, replications=400)))
+            requests.append(("studies", deployment.study(seed, graph=graph, replications=1500)))
         elif seed % 2:
             body = deployment.simulation(seed, graph=graph, sampler="conclique", sweeps=30_000)
             requests.append(("simulations", body))

@@ -70,8 +70,12 @@ def test_a_killed_worker_leaves_no_process_and_loses_no_job(worker, jobs):
     assert [job["attempts"] for job in jobs.check()] == [2, 1]
 
 
-def test_a_stopped_worker_hands_its_job_back_at_once(cluster, api, worker, jobs):
-    assert worker.stop() == 0
+@pytest.mark.parametrize("everyone", [False, True], ids=["as Docker does", "as systemd does"])
+def test_a_stopped_worker_hands_its_job_back_at_once(cluster, api, worker, jobs, everyone):
+    processes = family(worker.process.pid)
+    signal_all(processes if everyone else processes[:1], signal.SIGTERM)
+    assert worker.process.wait(30) == 0
+    wait_until(lambda: not any(map(is_alive, processes)), seconds=10)
     assert read_job(api, jobs.jobs[0])["state"] == "queued"
     worker.start()
     jobs.check()
@@ -178,7 +182,7 @@ def test_a_fit_does_not_wait_for_a_long_study(api):
 
 
 def test_a_study_that_loses_a_process_gives_the_same_numbers(api, worker):
-    body = study(replications=400)
+    body = study(replications=1500)
     undisturbed = result_of(api, submit(api, "studies", body))
     [process] = computing_processes(worker)
     process.suspend()

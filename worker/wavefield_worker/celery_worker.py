@@ -3,7 +3,9 @@
 import logging
 import multiprocessing
 import os
+import signal
 import socket
+import threading
 from ctypes import c_bool
 from functools import cache
 
@@ -38,18 +40,25 @@ def run_worker(settings: Settings, concurrency: int | None = None, registry: str
     store.close()  # No connection may cross a fork.
     # In shared memory: Celery tells only this process to stop, and then waits for the pool's.
     stopping = multiprocessing.RawValue(c_bool, False)
+    terminated = threading.Event()
 
     @cache
     def runner() -> Runner:
         return Runner(
             Store(settings),
             template,
-            stopping=lambda: stopping.value,
+            stopping=lambda: stopping.value or terminated.is_set(),
             on_finish=broker.report_ending,
         )
 
     def run_waiting_parts() -> None:
-        runner().drain()
+        # systemd signals the pool's processes too, and they would exit with their jobs in hand.
+        terminated.clear()
+        usual = signal.signal(signal.SIGTERM, lambda *_: terminated.set())
+        try:
+            runner().drain()
+        finally:
+            signal.signal(signal.SIGTERM, usual)
 
     def begin_stopping(**_: object) -> None:
         stopping.value = True

@@ -28,8 +28,9 @@ WATCH_SECONDS = 0.05
 # A refused renewal is how a cancel arrives, so this is also the longest that a cancel takes.
 RENEW_SECONDS = 0.3
 RETRY_SECONDS = 0.5
-# A process that keeps this much more memory than it began with is replaced between jobs.
-MAX_KEPT_BYTES = 512 * 2**20
+# Memory that one job leaves behind counts against the next, so past this share of the limit the
+# process is replaced.
+KEPT_SHARE = 1 / 16
 
 Outcome = dict[str, Any]
 
@@ -48,9 +49,9 @@ class Child:
         except psutil.NoSuchProcess:
             return 0
 
-    def is_worn_out(self) -> bool:
+    def is_worn_out(self, memory_limit: int) -> bool:
         has_died = self.channel.poll(0)
-        return has_died or self.memory() > self._first_memory + MAX_KEPT_BYTES
+        return has_died or self.memory() - self._first_memory > KEPT_SHARE * memory_limit
 
     def kill(self) -> None:
         with suppress(psutil.NoSuchProcess):
@@ -85,7 +86,7 @@ class Runner:
 
     def warm_up(self) -> Child | None:
         """Wait for a process that can take work at once; None if told to stop."""
-        if self._child and self._child.is_worn_out():
+        if self._child and self._child.is_worn_out(self._store.limits.max_job_memory_bytes):
             self.end_child()
         while not self._stopping():
             if self._child:
@@ -122,10 +123,6 @@ class Runner:
             outcome, output = {"outcome": "crash"}, b""
         except LimitExceeded as error:
             outcome, output = {"outcome": "past limit", "problem": problem_for(error)}, b""
-        except SystemExit:  # How SIGTERM arrives in a process of Celery's pool.
-            self.end_child()
-            self._store.leases.release(lease)
-            raise
         except BaseException:
             self.end_child()
             raise

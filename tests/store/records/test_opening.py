@@ -61,6 +61,15 @@ def test_a_newer_schema_is_refused(store, settings, open_store):
         open_store()
 
 
+def test_a_writer_that_freezes_does_not_hold_up_the_others_for_long(records_postgres, tmp_path):
+    settings = Settings(data_dir=tmp_path, database_url=records_postgres.new_database())
+    store, frozen = Store(settings), Database(settings)
+    with pytest.raises(Unavailable), frozen.transaction():
+        job = store.jobs.submit("fit", {}, inputs=[])
+    assert store.jobs.get(job.id).state == "queued"
+    store.close()
+
+
 def test_only_the_owner_can_read_the_database(tmp_path):
     Store(Settings(data_dir=tmp_path)).generated_key()
     assert {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.glob("*.db*")} == {0o600}
