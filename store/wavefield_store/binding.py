@@ -19,10 +19,12 @@ from wavefield_store.columns import (
     holds_numbers,
     place,
 )
+from wavefield_store.curve_columns import wide_columns
 from wavefield_store.graphs import NamedGraph
 from wavefield_store.join import join
-from wavefield_store.layout import Layout, discover
+from wavefield_store.layout import Layout, Series, discover
 from wavefield_store.origins import take_rows
+from wavefield_store.series import fold_series
 from wavefield_store.specs.fit import FitSpec
 from wavefield_store.wording import counted, listed, quoted
 
@@ -40,7 +42,8 @@ class Binding:
     def row_ids(self) -> pa.StringArray:
         """The id of each row of the sample; without an id column, its number from 0."""
         if find_column(self.table, self.layout.id_column) is None:
-            return pa.array(np.arange(self.sample.n_rows)).cast(pa.string())
+            rows = np.arange(self.sample.n_rows) if self.rows is None else self.rows
+            return pa.array(rows).cast(pa.string())
         ids = as_ids(self.table, self.layout.id_column).fill_null("")
         return ids if self.rows is None else ids.take(self.rows)
 
@@ -51,24 +54,25 @@ def bind(spec: FitSpec, table: pa.Table, graph: NamedGraph | None) -> Binding:
     _check_roles_distinct(spec, table)
     if spec.filter:
         table = _filter(table, spec.filter)
-    layouts, covariates = zip(
-        *(
-            discover(
-                table,
-                name,
-                curve=spec.curves.get(name),
-                categorical=name in spec.categorical or None,
-            )
-            for name in spec.covariates
-        ),
-        strict=True,
-    )
+    notes: list[str] = []
+    found = [
+        discover(
+            table,
+            name,
+            notes,
+            curve=spec.curves.get(name),
+            categorical=name in spec.categorical or None,
+        )
+        for name in spec.covariates
+    ]
+    covariates = tuple(variable for _, variable in found)
     response_layout, response = discover(
-        table, spec.response, curve=spec.curves.get(spec.response), categorical=False
+        table, spec.response, notes, curve=spec.curves.get(spec.response), categorical=False
     )
+    layout = Layout(spec.id_column, tuple(each for each, _ in found), response_layout)
     assert not isinstance(response, Categories)
-    notes = _category_notes(spec, covariates)
-    if n_unobserved := int(np.count_nonzero(~response.present)):
+    notes += _category_notes(spec, covariates)
+    if spec.period is None and (n_unobserved := int(np.count_nonzero(~response.present))):
         notes.append(
             f"Did not learn from {counted(n_unobserved, 'row')} with no value of "
             f"{quoted(spec.response)}. Such a row stays in any graph, and can be predicted."
@@ -87,19 +91,22 @@ def bind(spec: FitSpec, table: pa.Table, graph: NamedGraph | None) -> Binding:
         sample, rows = _on_graph(sample, spec, table, graph, notes)
     elif spec.id_column != "id":
         column(table, spec.id_column)
-    return Binding(sample, Layout(spec.id_column, layouts, response_layout), notes, table, rows)
+    if spec.period is not None:
+        sample, layout, rows = fold_series(sample, layout, Series(spec.period, spec.lags), notes)
+    return Binding(sample, layout, notes, table, rows)
 
 
 def _check_roles_distinct(spec: FitSpec, table: pa.Table) -> None:
-    """Names match in any letter case, so two of them may mean one column."""
+    """Names match in any letter case, and a prefix takes many, so two may mean one column."""
     named_by: dict[str, str] = {}
     for name in (spec.response, *spec.covariates):
-        found = find_column(table, name) or name
-        if named_by.setdefault(found, name) != name:
-            raise InvalidInput(
-                f"{quoted(named_by[found])} and {quoted(name)} both name the column "
-                f"{quoted(found)}. Use it once, as the response or as a covariate."
-            )
+        prefix = spec.curves[name].prefix if name in spec.curves else None
+        for found in wide_columns(table, prefix) if prefix else [find_column(table, name) or name]:
+            if named_by.setdefault(found, name) != name:
+                raise InvalidInput(
+                    f"{quoted(named_by[found])} and {quoted(name)} both name the column "
+                    f"{quoted(found)}. Use it once, as the response or as a covariate."
+                )
 
 
 def _on_graph(

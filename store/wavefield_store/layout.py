@@ -12,7 +12,6 @@ from wavefield_core.regression.data import (
     MISSING,
     UNSEEN,
     Categories,
-    Curves,
     Numbers,
     Variable,
 )
@@ -31,12 +30,20 @@ class VariableLayout:
     grid: Floats | None = None
     prefix: str | None = None
 
-    def read(self, table: pa.Table) -> Variable:
+    def read(self, table: pa.Table, notes: list[str]) -> Variable:
         if self.kind == "number":
             return Numbers(self.name, as_numbers(table, self.name))
         if self.kind == "category":
             return _encode(self.name, as_labels(table, self.name), self.levels)
-        return read_curves(table, self.name, self.prefix, self.grid)
+        return read_curves(table, self.name, self.prefix, self.grid, notes)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The response was one long series, and its last `lags` periods are the first covariates."""
+
+    period: int
+    lags: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,20 +51,33 @@ class Layout:
     id_column: str
     covariates: tuple[VariableLayout, ...]
     response: VariableLayout
+    series: Series | None = None
+
+    @property
+    def grids(self) -> dict[str, Floats]:
+        """The arguments of each curve, by name."""
+        variables = (self.response, *self.covariates)
+        return {each.name: each.grid for each in variables if each.grid is not None}
 
     @property
     def has_curves(self) -> bool:
-        return any(each.kind == "curve" for each in (self.response, *self.covariates))
+        return bool(self.grids)
 
 
 def discover(
-    table: pa.Table, name: str, *, curve: CurveSpec | None, categorical: bool | None
+    table: pa.Table,
+    name: str,
+    notes: list[str],
+    *,
+    curve: CurveSpec | None,
+    categorical: bool | None,
 ) -> tuple[VariableLayout, Variable]:
     """Read a variable for a fit. With `categorical` None, the column's content decides."""
     if curve is not None or holds_lists(table, name):
-        prefix = None if curve is None else curve.prefix
-        curves: Curves = read_curves(table, name, prefix, None)
-        return VariableLayout(name, "curve", grid=curves.grid, prefix=prefix), curves
+        curve = curve or CurveSpec()
+        grid = None if curve.grid is None else np.array(curve.grid)
+        curves = read_curves(table, name, curve.prefix, grid, notes)
+        return VariableLayout(name, "curve", grid=curves.grid, prefix=curve.prefix), curves
     if categorical is None:
         categorical = not holds_numbers(table, name)
     if not categorical:

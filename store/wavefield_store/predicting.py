@@ -14,6 +14,7 @@ from wavefield_store.columns import as_id_lists, as_ids, find_column, place
 from wavefield_store.limits import Limits
 from wavefield_store.model import Model
 from wavefield_store.model_tables import to_arrays
+from wavefield_store.series import read_history
 from wavefield_store.specs.fit import NEIGHBOURS_COLUMN
 from wavefield_store.wording import quoted
 
@@ -28,14 +29,20 @@ def predict_table(
 ) -> tuple[pa.Table, list[str]]:
     """A row for each of the table's, in order, and notes. A `level` asks for diagnostics."""
     layout = model.layout
-    width = 1 if layout.response.grid is None else len(layout.response.grid)
-    values = len(table) * width * (1 if level is None else DIAGNOSTIC_WIDTH)
-    limits.enforce("max_decoded_bytes", 8 * values, "The reply")
-
-    covariates = tuple(covariate.read(table) for covariate in layout.covariates)
+    notes: list[str] = []
     has_ids = find_column(table, layout.id_column) is not None
     ids = as_ids(table, layout.id_column) if has_ids else None
-    notes: list[str] = []
+    if layout.series is None:
+        covariates = tuple(covariate.read(table, notes) for covariate in layout.covariates)
+    else:
+        covariates, starts = read_history(layout, layout.series, table, notes)
+        if ids is not None and starts is not None:
+            ids = ids.take(pa.array(starts, mask=starts >= len(ids)))
+    n_rows = len(covariates[0].values)
+    width = 1 if layout.response.grid is None else len(layout.response.grid)
+    values = n_rows * width * (1 if level is None else DIAGNOSTIC_WIDTH)
+    limits.enforce("max_decoded_bytes", 8 * values, "The reply")
+
     nodes = neighbours = None
     if model.fitted.uses_graph:
         nodes, neighbours = _place_rows(model, table, ids, notes)
@@ -44,7 +51,7 @@ def predict_table(
     columns = dict(prediction.columns)
     on_graph = columns.pop("on_graph", None)
     if ids is not None or neighbours is not None:
-        columns["on_graph"] = np.zeros(len(table), dtype=bool) if on_graph is None else on_graph
+        columns["on_graph"] = np.zeros(n_rows, dtype=bool) if on_graph is None else on_graph
     arrays = to_arrays(columns, model.ids)
     if ids is not None:
         # An id column may share its name with one of the reply's, which then keeps the name.
@@ -89,9 +96,9 @@ def _new_edges(
         entry = int(np.argmax(touched < 0))
         name = listed[entry].as_py()
         raise InvalidInput(
-            f"The column {NEIGHBOURS_COLUMN!r} lists {quoted(name)} ({place(table, int(rows[entry]))}), "
-            f"which is not a node of the model's graph{_hint(model, name)}. List only nodes that "
-            "were in the fit."
+            f"The column {NEIGHBOURS_COLUMN!r} lists {quoted(name)} "
+            f"({place(table, int(rows[entry]))}), which is not a node of the model's graph"
+            f"{_hint(model, name)}. List only nodes that were in the fit."
         )
     is_new = nodes[rows] == OFF_GRAPH
     if not is_new.all():

@@ -58,6 +58,10 @@ class FitJob(WholeJob):
             "notes": [*binding.notes, *fit.notes],
             **fit.details,
         }
+        if binding.layout.has_curves:
+            summary["grids"] = binding.layout.grids
+        if binding.layout.series is not None:
+            summary |= asdict(binding.layout.series)
         if spec.cross_validate:
             scores = cross_validate(sample, estimator.fit, context.part(fit_share, 1))
             summary["cross_validation"] = {name: asdict(score) for name, score in scores.items()}

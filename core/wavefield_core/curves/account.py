@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from wavefield_core.arrays import Floats
+from wavefield_core.arrays import Floats, Indices
 from wavefield_core.curves.algebra import spread_rows
 from wavefield_core.curves.bands import Estimate, calibrate
 from wavefield_core.curves.blend import Blend
-from wavefield_core.curves.dependence import autocorrelation
+from wavefield_core.curves.dependence import lagged_correlation
 from wavefield_core.curves.model import CurveModel
 from wavefield_core.curves.training import Training
 from wavefield_core.regression.data import Curves, Sample
@@ -54,7 +54,7 @@ def _details(
     rows, dependence, responses = training.holdout.rows, training.dependence, training.responses
     serial = sample.serial or dependence.gap > 0
 
-    def rmse(estimates: Floats, entries: slice | Any = slice(None)) -> float:
+    def rmse(estimates: Floats, entries: slice | Indices = slice(None)) -> float:
         errors = (responses[rows[entries]] - estimates)[training.observed[entries]]
         return float(np.sqrt(np.mean(errors**2)))
 
@@ -65,7 +65,8 @@ def _details(
     probes = spread_rows(len(rows), IN_SAMPLE_ROWS)
     fitted, _ = model.blend.estimate([block[rows[probes]] for block in training.blocks], None)
     lags = max(1, min(LAGS, len(rows) // 4))
-    correlation = autocorrelation(responses[rows] - held_out, dependence.positions[rows], lags)
+    residuals = responses[rows] - held_out
+    correlation = lagged_correlation(residuals, residuals, dependence.positions[rows], lags)
     return {
         "serial": serial,
         "gap": dependence.gap,

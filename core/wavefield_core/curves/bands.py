@@ -13,7 +13,7 @@ from wavefield_core.curves.training import Training
 from wavefield_core.regression.fitted import Columns
 
 NOISE_COORDINATES = 16
-NOISE_SHARES = (0.0, 0.3, 0.6, 0.8, 0.95)
+NOISE_POWERS = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5)
 LARGEST_BIAS_SHARE = 0.4
 TAIL_SHARE = 0.1
 # A band follows the errors' scale only in part. Margin costs least where errors are small, and
@@ -38,26 +38,27 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class NoiseLevels:
-    """The noise variance near a point, relative to its average: `share` of it is local."""
+    """The noise variance near a point, relative to its average: (mean of `sizes`)^power / unit."""
 
     points: Floats
-    levels: Floats
-    share: float
+    sizes: Floats
+    power: float
+    unit: float
 
     @cached_property
     def _index(self) -> Index:
         return Index(self.points)
 
-    def local(self, points: Floats, hidden: sparse.csr_array | None = None) -> Floats:
+    def mean_sizes(self, points: Floats, hidden: sparse.csr_array | None = None) -> Floats:
         queries = np.ascontiguousarray(points[:, :NOISE_COORDINATES])
-        found = self._index.nearest(queries, round(1.5 * len(self.points) ** 0.5), hidden)
+        found = self._index.nearest(queries, round(len(self.points) ** 0.5), hidden)
         seen = found.distances < np.inf
-        return np.asarray((1 + row_totals(self.levels[found.rows] * seen)) / (1 + seen.sum(axis=1)))
+        return np.asarray((1 + row_totals(self.sizes[found.rows] * seen)) / (1 + seen.sum(axis=1)))
 
     def at(self, points: Floats) -> Floats:
-        if self.share == 0:
+        if self.power == 0:
             return np.ones(len(points))
-        return 1 - self.share + self.share * self.local(points)
+        return self.mean_sizes(points) ** self.power / self.unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +91,9 @@ class Bands:
         return float(largest[0] - (largest[:tail].mean() - largest[tail]) * np.log(rank))
 
     def columns(self, estimate: Estimate, level: float) -> Columns:
-        noise = self.noise * self.noise_levels.at(estimate.points)
-        error = _error_variance(estimate, noise, self.inflation, self.bias_slopes)
+        levels = self.noise_levels.at(estimate.points)
+        noise = levels * self.noise
+        error = levels * _error_variance(estimate, self.noise, self.inflation, self.bias_slopes)
         std_error = np.sqrt(error)[:, np.newaxis] * self.shape
         widths = self.multiplier(level) * self.shape**WIDTH_POWER
         mean_margin = np.sqrt(error)[:, np.newaxis] * widths
@@ -110,7 +112,7 @@ class Bands:
     def check(self, n_outputs: int, n_coordinates: int) -> None:
         require(self.shape.shape == (n_outputs,) and self.bias_slopes.shape == (2,), "bands")
         require(self.scores.ndim == 1 and len(self.scores) >= 3, "bands")
-        require(self.noise_levels.levels.shape == self.scores.shape, "bands")
+        require(self.noise_levels.sizes.shape == self.scores.shape, "bands")
         width = min(n_coordinates, NOISE_COORDINATES)
         require(self.noise_levels.points.shape == (len(self.scores), width), "bands")
 
@@ -135,15 +137,19 @@ def calibrate(training: Training, held_out: Estimate) -> Bands:
     ratios = squares / (noise * expected + bias)
     noise_levels, levels = _noise_levels(held_out.points, ratios, hidden)
     inflation = (1 + _redundancy(residuals / shapes, hidden)) / 2
-    error = _error_variance(held_out, noise * levels, inflation, slopes)
-    scores = (sizes / shapes**WIDTH_POWER).max(axis=1) / np.sqrt(noise * levels * own + error)
+    if not held_out.biases[:, 1].any():
+        # With no other fit to reveal it, the bias from curvature is taken to match the variance,
+        # as it roughly does in a tuned window.
+        inflation += 1
+    error = _error_variance(held_out, noise, inflation, slopes)
+    scores = (sizes / shapes**WIDTH_POWER).max(axis=1) / np.sqrt(levels * (noise * own + error))
     ranks = scores.argsort().argsort()[:, np.newaxis].astype(np.float64)
     return Bands(
         shape, noise, noise_levels, slopes, inflation, np.sort(scores), _redundancy(ranks, hidden)
     )
 
 
-def _error_variance(estimate: Estimate, noise: Floats, inflation: float, slopes: Floats) -> Floats:
+def _error_variance(estimate: Estimate, noise: float, inflation: float, slopes: Floats) -> Floats:
     shared = (inflation - 1) * estimate.variances
     # However dependent the rows, the noise that they share is no more than a row's own.
     variances = estimate.variances + shared / (1 + shared)
@@ -174,14 +180,19 @@ def _noise_levels(
 ) -> tuple[NoiseLevels, Floats]:
     """Let the noise vary from place to place as far as that helps to predict held-out errors."""
     points = np.ascontiguousarray(points[:, :NOISE_COORDINATES])
-    capped = np.minimum(ratios, np.quantile(ratios, 0.98))
-    levels = capped / (capped.mean() or 1.0)
-    local = NoiseLevels(points, levels, 1.0).local(points, hidden)
-    trials = [1 - share + share * local for share in NOISE_SHARES]
-    losses = np.array([(np.log(trial) + levels / trial).sum() for trial in trials])
-    losses[0] -= 2 * float(levels.var()) * _redundancy(levels[:, np.newaxis], hidden)
+    sizes = np.sqrt(np.minimum(ratios, np.quantile(ratios, 0.995)))
+    sizes /= sizes.mean() or 1.0
+    local = NoiseLevels(points, sizes, 0.0, 1.0).mean_sizes(points, hidden)
+    scales = [local ** (power / 2) for power in NOISE_POWERS]
+    losses = np.array(
+        [np.log(each).mean() + np.log((sizes / each).mean() + TINY) for each in scales]
+    )
+    # A constant level keeps its place unless it loses by more than chance would explain.
+    losses[0] -= 2 * float(sizes.var()) * _redundancy(sizes[:, np.newaxis], hidden) / len(sizes)
     best = int(losses.argmin())
-    return NoiseLevels(points, levels, NOISE_SHARES[best]), trials[best]
+    levels = scales[best] ** 2
+    unit = float(levels.mean())
+    return NoiseLevels(points, sizes, NOISE_POWERS[best], unit), levels / unit
 
 
 def _redundancy(values: Floats, hidden: sparse.csr_array) -> float:

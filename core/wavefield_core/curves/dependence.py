@@ -14,10 +14,11 @@ from wavefield_core.curves.weights import Weighting
 from wavefield_core.graphs.graph import Graph
 from wavefield_core.graphs.rings import nearby_pairs
 
-PILOT_ROWS = 1500
+PILOT_ROWS = 1000
 PILOT_AXES = 24
-PILOT_PATCHES = 15
+PILOT_PATCHES = 10
 ROUNDS = 4
+SHORT_GAP = 10
 LONGEST_GAP = 100
 MOST_HOPS = 6
 MOST_NEAR_NODES = 60
@@ -60,19 +61,19 @@ class Dependence:
         return np.searchsorted(self.positions[rows], centres), row_of[others], distances
 
 
-def autocorrelation(values: Floats, positions: Indices, lags: int) -> Floats:
-    """The correlation of rows 1 .. `lags` apart, as inner products; 0 where there is no pair."""
-    steps = np.minimum(np.diff(positions, prepend=positions[0]), lags + 1)
-    times = np.cumsum(steps)
-    series, present = np.zeros((times[-1] + 1, values.shape[1])), np.zeros(times[-1] + 1)
-    series[times], present[times] = values - values.mean(axis=0), 1
-    variance = np.vdot(series, series) / len(values) or 1.0
-    return np.array(
-        [
-            np.vdot(series[lag:], series[:-lag]) / max(present[lag:] @ present[:-lag], 1) / variance
-            for lag in range(1, lags + 1)
-        ]
-    ).clip(-1, 1)
+def lagged_correlation(first: Floats, second: Floats, positions: Indices, lags: int) -> Floats:
+    """The correlation of `first` with `second` 1 .. `lags` rows later; 0 where there is no pair."""
+    times = np.cumsum(np.minimum(np.diff(positions, prepend=positions[0]), lags + 1))
+    early, late = np.zeros((2, times[-1] + 1, first.shape[1]))
+    present = np.zeros(len(early))
+    early[times], late[times] = first - first.mean(axis=0), second - second.mean(axis=0)
+    present[times] = 1
+    scale = np.linalg.norm(early) * np.linalg.norm(late) / len(positions) or 1.0
+    covariances = [
+        np.vdot(early[:-lag], late[lag:]) / max(present[:-lag] @ present[lag:], 1)
+        for lag in range(1, lags + 1)
+    ]
+    return np.asarray(np.clip(np.array(covariances) / scale, -1, 1))
 
 
 def pilot_rows(positions: Indices, graph: Graph | None) -> Indices:
@@ -107,7 +108,7 @@ def find_dependence(
     def reach(estimates: Floats) -> tuple[int, int]:
         residuals = _tamed(responses - estimates)
         return (
-            _serial_reach(residuals, positions) if along_rows else 0,
+            _serial_reach(residuals, responses, positions) if along_rows else 0,
             0 if graph is None else _graph_reach(residuals, dependence),
         )
 
@@ -134,11 +135,28 @@ def _tamed(residuals: Floats) -> Floats:
     return np.asarray(residuals * (limit / np.maximum(lengths, limit)))
 
 
-def _serial_reach(residuals: Floats, positions: Indices) -> int:
-    lags = min(LONGEST_GAP, len(positions) // 10)
-    if lags == 0 or abs(autocorrelation(residuals, positions, 1)[0]) < _noticeable(len(positions)):
+def _serial_reach(residuals: Floats, responses: Floats, positions: Indices) -> int:
+    """The lags over which a row's error shows in other rows' errors, or in their responses.
+
+    In forecasting the errors are independent, yet each is carried into the rows that follow.
+    Misfit would tie an error to earlier and later responses alike, so the difference tells.
+    """
+
+    def reaches(lags: int) -> tuple[Floats, Floats]:
+        shared = lagged_correlation(residuals, residuals, positions, lags)
+        later = lagged_correlation(residuals, responses, positions, lags)
+        earlier = lagged_correlation(responses, residuals, positions, lags)
+        # A fit to a row's surroundings itself makes their errors a little opposed to its own.
+        return np.maximum(shared, -shared / 2), np.abs(later - earlier)
+
+    longest = min(LONGEST_GAP, len(positions) // 10)
+    if longest == 0 or np.max(reaches(1)) < _noticeable(len(positions)):
         return 0
-    return _leading_run(np.abs(autocorrelation(residuals, positions, lags)))
+    for lags in (min(SHORT_GAP, longest), longest):
+        shared, carried = reaches(lags)
+        if (reach := max(_leading_run(shared), _leading_run(2 * carried))) < lags:
+            break
+    return reach
 
 
 def _graph_reach(residuals: Floats, dependence: Dependence) -> int:

@@ -55,7 +55,11 @@ def fit_functional(sample: Sample, context: FitContext) -> Fit:
     residuals = np.stack([training.responses[rows] - each.values for each in candidates], axis=1)
     shares = dict(zip(candidates, choose_shares(residuals, training, context.seed), strict=True))
     errors = {each: training.error(each.values, rows) for each in candidates}
-    guide = min((each for each in candidates if each.local), key=lambda c: (-shares[c], errors[c]))
+    # Diagnostics describe the local fit with the largest share, or else the best local mean.
+    guide = min(
+        (each for each in candidates if each.local),
+        key=lambda each: (-shares[each], "penalty" in each.settings, errors[each]),
+    )
     assert isinstance(guide.fit, LocalFit) and guide.local
     members = [guide, *(each for each in candidates if shares[each] > 0 and each is not guide)]
     smoother = None
@@ -104,7 +108,7 @@ def fit_functional(sample: Sample, context: FitContext) -> Fit:
 def _ridge_candidates(
     training: Training, points: Floats, number: int, view: View
 ) -> list[Candidate]:
-    most = min(max(LANDMARKS, training.n_rows // 10), MOST_LANDMARKS)
+    most = min(max(LANDMARKS, round(6 * training.n_rows**0.5)), MOST_LANDMARKS)
     candidates = []
     for landmarks in (None, landmarks_among(points, most, view.length)):
         path = RidgePath(
@@ -124,7 +128,7 @@ def _local_candidates(training: Training, points: Floats, number: int) -> list[C
     rows, hidden = training.holdout.rows, training.holdout.hidden_by_row
     counts = sorted({min(count, training.n_rows - 1) for count in COUNTS})
     index, queries = Index(points), points[rows]
-    found = index.nearest(queries, counts[-1], hidden)
+    found = index.nearest(queries, counts[-1] + 1, hidden)
     weightings = [Weighting("kernel_knn", count, "epanechnikov") for count in counts]
 
     @cache
@@ -149,7 +153,9 @@ def _local_candidates(training: Training, points: Floats, number: int) -> list[C
     candidates = []
     for step, penalty in ((mean, None), (plane, best_plane(plane)[1])):
         fit = LocalFit.on(index, weightings[step], penalty)
-        local = fit.estimate(queries, training.responses, training.weights, hidden=hidden)
+        local = fit.estimate(
+            queries, training.responses, training.weights, hidden=hidden, searched=found
+        )
         settings: dict[str, Any] = {"method": "kernel_knn", "k": counts[step]}
         if penalty is not None:
             settings |= {"method": "local_linear", "penalty": penalty}

@@ -8,6 +8,8 @@ from wavefield_core.arrays import Floats, Indices
 from wavefield_core.compiled import kernel
 
 MOST_WINDOWS = 512
+# The share of a curve's length past which a gap is too long to bridge unremarked.
+LONGEST_GAP = 0.25
 
 
 def quadrature(grid: Floats) -> Floats:
@@ -46,9 +48,10 @@ def resample(values: Floats, arguments: Floats, offsets: Indices, grid: Floats) 
     """Move curves to `grid`; curve i is `values` at increasing `arguments`, from offsets[i].
 
     A point comes from the cubic through the four around it, or from the line through two where
-    the four are uneven or incomplete. It is NaN beside a missing point and beyond the ends.
+    the four are uneven or incomplete. It is NaN in a gap and beyond the ends.
     """
     curves = np.full((len(offsets) - 1, len(grid)), np.nan)
+    widest = (grid[-1] - grid[0]) * max(LONGEST_GAP, 2 / len(grid))
     for row in range(len(curves)):
         start, stop = offsets[row], offsets[row + 1]
         if start == stop:
@@ -63,6 +66,8 @@ def resample(values: Floats, arguments: Floats, offsets: Indices, grid: Floats) 
                 curves[row, point] = values[right]
             elif right > start and at < arguments[right]:
                 step = arguments[right] - arguments[right - 1]
+                if step > widest:
+                    continue
                 share = (at - arguments[right - 1]) / step
                 curves[row, point] = (1 - share) * values[right - 1] + share * values[right]
                 first = min(max(right - 2, start), stop - 4)

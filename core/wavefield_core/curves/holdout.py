@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -26,7 +27,8 @@ class Holdout:
             return cls(rows, np.arange(len(rows)), near)
         largest = 1.5 * np.diff(near.indptr).max()
         entry_of = {row: entry for entry, row in enumerate(rows.tolist())}
-        rings = [ring.tolist() for ring in np.split(near.indices, near.indptr[1:-1])]
+        members = near.indices.tolist()
+        rings = [members[start:stop] for start, stop in pairwise(near.indptr.tolist())]
         folds = [-1] * len(rows)
         n_folds = 0
         for entry, ring in enumerate(rings):
@@ -37,8 +39,8 @@ class Holdout:
                 if folds[other] < 0 and len(wider := union.union(rings[other])) <= largest:
                     folds[other], union = n_folds, wider
             n_folds += 1
-        members = sparse.csr_array((np.ones(len(rows)), (folds, np.arange(len(rows)))))
-        return cls(rows, np.array(folds), (members @ near).sign().sorted_indices())
+        grouping = sparse.csr_array((np.ones(len(rows)), (folds, np.arange(len(rows)))))
+        return cls(rows, np.array(folds), (grouping @ near).sign().sorted_indices())
 
     @cached_property
     def hidden_by_row(self) -> sparse.csr_array:

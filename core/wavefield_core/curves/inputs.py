@@ -6,14 +6,13 @@ import numpy as np
 
 from wavefield_core.arrays import Flags, Floats, Indices
 from wavefield_core.curves.algebra import squared_norms
-from wavefield_core.curves.grids import quadrature
+from wavefield_core.curves.grids import LONGEST_GAP, quadrature
 from wavefield_core.curves.shapes import Shapes
 from wavefield_core.regression.data import Categories, Curves, Variable
 
 LARGEST_VALUE = 1e60
 MOST_LEVELS = 200
 FARTHEST_CURVE = 1.5
-LONGEST_GAP = 0.25
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Estimates from a query's neighbours: their weighted mean, or a plane fitted through them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -60,13 +60,20 @@ class LocalFit:
         *,
         hidden: sparse.csr_array | None = None,
         ball: float | None = None,
+        searched: Neighbours | None = None,
     ) -> LocalEstimate:
-        """With the radius of a small `ball`, also describe the weights."""
+        """With the radius of a small `ball`, also describe the weights.
+
+        `searched` is an earlier search for these queries, which is used if it went deep enough.
+        """
         depth = self.weighting.ranks + 1 if self.weighting.k else WINDOW_DEPTH
         if self.weighting.kernel == "gaussian":
             depth = len(self.points)
+        searches: Iterable[tuple[Floats, Neighbours]] = self._search(queries, hidden, depth, ball)
+        if searched and len(searched.rows) == len(queries) and self._suffices(searched, ball):
+            searches = [(queries, searched)]
         parts = []
-        for block, found in self._search(queries, hidden, depth, ball):
+        for block, found in searches:
             weights, empty = self.weighting.weigh(found, row_weights)
             columns = {}
             if ball is not None:
@@ -85,16 +92,21 @@ class LocalFit:
         self, queries: Floats, hidden: sparse.csr_array | None, depth: int, ball: float | None
     ) -> Iterator[tuple[Floats, Neighbours]]:
         """Blocks of queries, each searched deep enough to hold every row that counts."""
-        ranks_suffice = self.weighting.kernel is None and ball is None
         step = max(1, BLOCK_VALUES // depth)
-        for start in range(0, len(queries), step):
+        for start in range(0, len(queries) or 1, step):
             block = queries[start : start + step]
             unseen = None if hidden is None else hidden[start : start + step]
             found = self.index.nearest(block, depth, unseen, ball or 0.0)
-            if ranks_suffice or depth >= len(self.points) or self.weighting.covers(found.distances):
+            if self._suffices(found, ball):
                 yield block, found
             else:
                 yield from self._search(block, unseen, 4 * depth, ball)
+
+    def _suffices(self, found: Neighbours, ball: float | None) -> bool:
+        depth = found.rows.shape[1]
+        if self.weighting.kernel is None and ball is None:
+            return depth >= self.weighting.ranks
+        return depth == len(self.points) or self.weighting.covers(found.distances)
 
     def check(self, n_rows: int, n_coordinates: int) -> None:
         require(self.points.shape == (n_rows, n_coordinates), "points")

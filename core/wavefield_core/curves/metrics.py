@@ -7,13 +7,20 @@ from typing import Literal
 import numpy as np
 
 from wavefield_core.arrays import Floats
-from wavefield_core.curves.algebra import require, row_product, spread_rows, squared_norms
+from wavefield_core.curves.algebra import (
+    principal_axes,
+    require,
+    row_product,
+    spread_rows,
+    squared_norms,
+)
 from wavefield_core.curves.grids import derivative_map, narrowest_window, quadrature
 from wavefield_core.curves.inputs import CurveInput, Input
 
 MetricName = Literal["l2", "derivative", "pca", "pls"]
 
 SCALING_ROWS = 2000
+PLS_RESPONSE_AXES = 32
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,11 @@ def derivative_metrics(inputs: Sequence[Input], orders: Sequence[int]) -> list[M
 def pls_rotation(points: Floats, responses: Floats, most: int) -> Floats:
     """The map from centred points to their partial least squares scores, with at most `most`."""
     points = points - points.mean(axis=0)
-    covariance = points.T @ (responses - responses.mean(axis=0))
+    responses = responses - responses.mean(axis=0)
+    if responses.shape[1] > PLS_RESPONSE_AXES:
+        some = responses[spread_rows(len(responses), SCALING_ROWS)]
+        responses = responses @ principal_axes(some, PLS_RESPONSE_AXES)[0]
+    covariance = points.T @ responses
     negligible = 1e-10 * np.linalg.norm(covariance)
     rotation, loadings = np.zeros((2, points.shape[1], min(most, points.shape[1])))
     for component in range(rotation.shape[1]):

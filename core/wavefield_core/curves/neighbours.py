@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from wavefield_core.curves.account import finish
 from wavefield_core.curves.algebra import principal_axes, spread_rows, weighted_sums
 from wavefield_core.curves.blend import Blend, LocalMember, mix
 from wavefield_core.curves.holdout import Holdout
-from wavefield_core.curves.local import BLOCK_VALUES, LocalFit, join_estimates
+from wavefield_core.curves.local import LocalEstimate, LocalFit, join_estimates
 from wavefield_core.curves.metrics import (
     Embedding,
     Metric,
@@ -27,8 +28,10 @@ from wavefield_core.regression.fitted import Fit, FitContext
 EXCERPT_ROWS = 600
 AXES_ROWS = 5000
 PLS_FOLDS = 5
-FIRST_DEPTH = 64
+FIRST_DEPTH = 40
 MOST_DEPTH = 4096
+# Deep searches score fewer rows, to stay within this many neighbours in all.
+MOST_LISTED_VALUES = 600_000
 
 
 def fit_neighbours(sample: Sample, options: Options, context: FitContext) -> Fit:
@@ -49,18 +52,9 @@ def fit_neighbours(sample: Sample, options: Options, context: FitContext) -> Fit
     weighting = trial.best(family)[1]
     context.progress(0.8)
 
-    estimates, points = [], []
-    for index, holdout in trial.parts:
-        points.append(index.points[holdout.rows])
-        estimates.append(
-            LocalFit.on(index, weighting).estimate(
-                points[-1], training.responses, training.weights, hidden=holdout.hidden_by_row
-            )
-        )
-    local = join_estimates(estimates)
-    order = np.concatenate([holdout.rows for _, holdout in trial.parts]).argsort()
-    part = (local.values[order], local.variances[order])
     fit = LocalFit.on(trial.index, weighting)
+    local, order = trial.held_out(weighting)
+    part = (local.values[order], local.variances[order])
     held_out = mix([1.0], [part], local.offsets[order], fit.points[training.holdout.rows], None)
     member = LocalMember(0, 1.0, fit)
     blend = Blend((trial.embedding,), (member,), (), training.responses, training.weights)
@@ -83,9 +77,9 @@ class Trial:
             rotation = pls_rotation(points, training.responses, metric.components or 1)
         self.embedding = Embedding(maps, rotation)
         self.index = Index(points if rotation is None else self.embedding(training.blocks))
-        self.parts = [(self.index, training.holdout)]
+        self._parts = [(self.index, training.holdout)]
         if metric.name == "pls":
-            self.parts = list(self._refitted(points))
+            self._parts = list(self._refitted(points))
         self._found: list[tuple[Indices, Neighbours]] = []
         self._depth = 0
 
@@ -103,18 +97,38 @@ class Trial:
         visible = n_rows - int(np.diff(self._training.holdout.hidden.indptr).max())
         # A fixed window holds more rows than the typical number wherever they are dense.
         spare = 4 if scheme == "nadaraya_watson" else 1
-        most, deepest = FIRST_DEPTH, max(1, min(visible, MOST_DEPTH))
-        errors: dict[int, tuple[float, Weighting]] = {}
+        most, deepest = max(FIRST_DEPTH, round(n_rows**0.5)), max(1, min(visible, MOST_DEPTH))
         while True:
             most = min(most, deepest)
             self._search(n_rows if kernel == "gaussian" else spare * most)
-            for k in sorted(set(_counts(most)) - set(errors)):
+            k = self._best_count(family, most)
+            if k <= 0.75 * most or most == deepest:
                 weighting = self._weighting(family, k)
-                errors[k] = self._error(weighting), weighting
-            best = min(errors, key=lambda k: errors[k][0])
-            if best <= 0.6 * most or most == deepest:
-                return errors[best]
-            most *= 4
+                return self._error(weighting), weighting
+            most *= 3
+
+    def held_out(self, weighting: Weighting) -> tuple[LocalEstimate, Indices]:
+        """The estimates of all the scored rows, and the order that sorts them by row."""
+        estimates = [
+            LocalFit.on(index, weighting).estimate(
+                index.points[holdout.rows],
+                self._training.responses,
+                self._training.weights,
+                hidden=holdout.hidden_by_row,
+                searched=found,
+            )
+            for (index, holdout), (_, found) in zip(self._parts, self._found, strict=True)
+        ]
+        rows = np.concatenate([holdout.rows for _, holdout in self._parts])
+        return join_estimates(estimates), rows.argsort()
+
+    def _best_count(self, family: Family, most: int) -> int:
+        """Try every small count and a few large ones, then look closer around the best."""
+        counts = _counts(most)
+        error = cache(lambda step: self._error(self._weighting(family, counts[step])))
+        coarse = {*range(len(counts))[:12], *range(len(counts))[::-4]}
+        best = min(sorted(coarse), key=error)
+        return counts[min(range(len(counts))[max(best - 2, 0) : best + 3], key=error)]
 
     def _weighting(self, family: Family, k: int) -> Weighting:
         scheme, kernel = family
@@ -132,8 +146,8 @@ class Trial:
         if depth <= self._depth:
             return
         self._depth, self._found = depth, []
-        stride = -(-depth * len(self._training.holdout.rows) // (16 * BLOCK_VALUES))
-        for index, holdout in self.parts:
+        stride = -(-depth * len(self._training.holdout.rows) // MOST_LISTED_VALUES)
+        for index, holdout in self._parts:
             rows, hidden = holdout.rows[::stride], holdout.hidden_by_row[::stride]
             self._found.append((rows, index.nearest(index.points[rows], depth, hidden)))
 

@@ -13,7 +13,7 @@ from wavefield_core.curves.holdout import Holdout
 
 Product = Callable[[Floats, Floats], Floats]
 
-BLOCK_ROWS = 4096
+BLOCK_ROWS = 2048
 # In units of the features' total sum of squares.
 PENALTIES = np.logspace(-11, 1, 25)
 IDLE_DIRECTION = 1e-2
@@ -32,10 +32,15 @@ class Landmarks:
         return np.asarray((self.coordinates**2).sum(axis=0))
 
     def __call__(self, points: Floats, product: Product = np.matmul) -> Floats:
-        inner = product(points, self.coordinates)
-        squares = squared_norms(points)[:, np.newaxis] + self._squared_norms - 2 * inner
-        scaled = np.sqrt(np.maximum(squares, 0) * (3 / self.length**2))
-        return np.asarray((1 + scaled) * np.exp(-scaled))
+        scaled = product(points, self.coordinates)
+        scaled *= -2
+        scaled += squared_norms(points)[:, np.newaxis]
+        scaled += self._squared_norms
+        np.sqrt(np.maximum(scaled, 0, out=scaled), out=scaled)
+        scaled *= -(3**0.5) / self.length
+        likeness = np.exp(scaled)
+        likeness *= np.subtract(1, scaled, out=scaled)
+        return likeness
 
     def whitening(self) -> Floats:
         """The map after which a plain ridge penalty is the kernel's norm."""

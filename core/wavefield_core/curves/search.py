@@ -76,7 +76,8 @@ class Index:
             rough[owners, hidden.indices[ends[0] : ends[-1]]] = np.inf
         # The depth-th smallest of the minima of disjoint groups bounds that of all the points.
         groups = min(len(self.points), max(4 * depth, 256))
-        grouped = rough[:, : rough.shape[1] // groups * groups].reshape(len(queries), -1, groups)
+        size = len(self.points) // groups
+        grouped = rough[:, : size * groups].reshape(len(queries), size, groups)
         bounds = np.partition(grouped.min(axis=1), depth - 1, axis=1)[:, depth - 1]
         squares = np.maximum(bounds + norms**2, (ball / self._unit) ** 2)
         # A point that matters is no longer than the query plus the radius, which bounds the error.

@@ -18,6 +18,8 @@ MOST_AXES = 128
 TRIAL_LANDMARKS = 128
 LENGTHS = 2.0 ** np.arange(-4, 4)
 RELEVANCES = (0.0, 1 / 16, 1 / 4, 1 / 2, 1.0, 2.0, 4.0, 16.0)
+# A view with this many times the least error adds nothing to a blend; small samples allow more.
+HOPELESS = 1.6
 DOUBT = 0.5
 MOST_WEIGHED = 12
 
@@ -90,4 +92,6 @@ def choose_views(excerpt: Training) -> list[View]:
     for order in (1, 2):
         if metrics := derivative_metrics(excerpt.inputs, [order]):
             views.append(with_best_length(with_best_smoothing(views[0], metrics)))
-    return sorted(views, key=error)
+    views.sort(key=error)
+    hopeless = (HOPELESS + 20 / excerpt.n_rows) * error(views[0])
+    return [view for view in views if error(view) <= hopeless]

@@ -90,7 +90,7 @@ class Weighting:
                 excess = (distances - distances[:, :1]) * (distances + distances[:, :1])
                 return np.where(excess == 0, 1.0, np.exp(-0.5 * excess / radius / radius))
             inside = distances <= np.maximum(radius, distances[:, :1]) * (1 + TIE)
-            distances = distances[:, : inside.sum(axis=1).max()]
+            distances = distances[:, : inside.sum(axis=1).max(initial=1)]
             scaled = np.where(distances == 0, 0.0, distances / radius)
         profile = COMPACT_KERNELS[str(self.kernel)](np.where(scaled < 1 - TIE, scaled, 1.0))
         return profile * (scaled <= 1 + TIE)

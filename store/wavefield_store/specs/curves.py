@@ -1,12 +1,31 @@
 """How a fit declares its curves."""
 
-from pydantic import Field
+from itertools import pairwise
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
 
 from wavefield_store.specs.base import Spec
 
+MOST_POINTS = 10_000
+LARGEST_ARGUMENT = 1e30
+
 
 class CurveSpec(Spec):
-    """A curve spread over the columns of a wide table."""
+    """Where a curve's values and arguments are. An evenly spaced list needs no declaration."""
 
-    prefix: str = Field(min_length=1, max_length=1000)
-    """The start of its columns' names; the rest of each name is the argument."""
+    prefix: str | None = Field(default=None, min_length=1, max_length=1000)
+    """For a wide table, the start of the curve's column names; the rest is the argument."""
+    grid: list[Annotated[float, Field(ge=-LARGEST_ARGUMENT, le=LARGEST_ARGUMENT)]] | None = Field(
+        default=None, min_length=1, max_length=MOST_POINTS
+    )
+    """For a list column, the argument of each value, in increasing order."""
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if self.prefix is not None and self.grid is not None:
+            raise ValueError("a wide curve's arguments come from its column names; remove grid")
+        for earlier, later in pairwise(self.grid or ()):
+            if later <= earlier:
+                raise ValueError(f"grid has {later:g} after {earlier:g}; it must increase")
+        return self

@@ -6,11 +6,12 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictBool, model_validator
 
 from wavefield_store.specs.base import Spec
-from wavefield_store.specs.curves import CurveSpec
+from wavefield_store.specs.curves import MOST_POINTS, CurveSpec
 from wavefield_store.specs.references import GraphReference, TableReference
 from wavefield_store.specs.registry import Estimator
 
 NEIGHBOURS_COLUMN = "neighbours"
+MOST_LAGS = 14
 
 ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
 
@@ -26,8 +27,8 @@ class FitSpec(Spec):
     """The column whose values name the graph's nodes. A fit with no graph needs none."""
     response: ColumnName
     """The column to predict. A row with no response is not learned from, and can be predicted."""
-    covariates: list[ColumnName] = Field(min_length=1, max_length=1000)
-    """The columns to predict from: numbers, categories (text or booleans) or curves."""
+    covariates: list[ColumnName] = Field(default=[], max_length=1000)
+    """The numbers, categories (text or booleans) or curves to predict from. A series needs none."""
     estimator: Estimator | None = None
     """The estimator and its options; by default `adaptive`, or `functional` for curves."""
     categorical: list[ColumnName] = Field(default=[], max_length=1000)
@@ -38,6 +39,10 @@ class FitSpec(Spec):
     """Keep only the rows that have these values, such as `{"replication": 0}`."""
     curves: dict[str, CurveSpec] = Field(default={}, max_length=100)
     """Curves that are spread over several columns, or have their own grid, by name."""
+    period: int | None = Field(default=None, ge=2, le=MOST_POINTS)
+    """Take the response as one long series, and forecast each run of this many rows as a curve."""
+    lags: int = Field(default=1, ge=1, le=MOST_LAGS)
+    """With a `period`, how many earlier periods each is forecast from."""
     serial: bool | None = None
     """Whether the rows are in time order. By default the curve estimators look and report."""
     unknown_nodes: Literal["error", "drop"] = "error"
@@ -46,6 +51,16 @@ class FitSpec(Spec):
     """Also report error and coverage on five random folds and five regions, by refitting."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     """Fixes every random choice, so that the same request gives the same model."""
+
+    @model_validator(mode="after")
+    def _series_is_complete(self) -> Self:
+        if self.period is None and not self.covariates:
+            raise ValueError("covariates is empty; name at least one, or give a series' period")
+        if self.period is None and self.lags != 1:
+            raise ValueError("lags counts periods of a series; give its period too")
+        if self.period is not None and self.graph is not None:
+            raise ValueError("the rows of a series are not nodes; remove period or graph")
+        return self
 
     @model_validator(mode="after")
     def _columns_have_one_role(self) -> Self:

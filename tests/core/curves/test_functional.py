@@ -1,0 +1,115 @@
+"""The blend's parts against dense references, and what it learns."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from tests.support.curves import REGRESSION, fit, predict, rmse, simulate
+from wavefield_core.curves.dependence import Dependence
+from wavefield_core.curves.local import LocalFit
+from wavefield_core.curves.ridge import Landmarks, RidgePath
+from wavefield_core.curves.weights import Weighting
+from wavefield_core.regression.data import UNSEEN, Categories, Curves, Numbers
+from wavefield_store.specs.functional import FunctionalSpec
+
+FUNCTIONAL = FunctionalSpec(type="functional")
+
+
+@pytest.mark.parametrize("gap", [0, 3])
+@pytest.mark.parametrize("kernel", [False, True])
+def test_ridge_held_out_estimates_equal_refitting_without_the_hidden_rows(gap, kernel):
+    rng = np.random.default_rng(1)
+    x, y, weights = rng.normal(size=(40, 5)), rng.normal(size=(40, 2)), rng.uniform(0.5, 2, 40)
+    holdout = Dependence(np.arange(40), None, gap).holdout(np.arange(40))
+    landmarks = Landmarks(x.T.copy(), 2.0) if kernel else None
+    path, penalty = RidgePath(x, y, weights, holdout, landmarks), 1e-3
+    gram = landmarks(x) if kernel else x @ x.T
+    ridge = penalty * (weights @ gram.diagonal() - weights @ gram @ weights / weights.sum())
+
+    def dense_weights(seen, row):
+        system = np.ones((len(seen) + 1,) * 2)
+        system[:-1, :-1] = gram[np.ix_(seen, seen)] + np.diag(ridge / weights[seen])
+        system[-1, -1] = 0
+        return np.linalg.solve(system, np.append(gram[seen, row], 1))[:-1]
+
+    estimates, variances = path.held_out(penalty), path.held_out_variances(penalty)
+    values, own_variances = path.fit(penalty).estimate(x, variances=True)
+    for row, hidden in enumerate(holdout.hidden_by_row.toarray()):
+        assert hidden[max(row - gap, 0) : row + gap + 1].all()
+        for seen, value, variance in (
+            (np.flatnonzero(hidden == 0), estimates[row], variances[row]),
+            (np.arange(40), values[row], own_variances[row]),
+        ):
+            dense = dense_weights(seen, row)
+            assert_allclose(value, dense @ y[seen], atol=1e-7)
+            assert_allclose(variance, dense**2 @ (1 / weights[seen]), atol=1e-7)
+
+
+def test_local_plane_equals_a_penalised_weighted_regression():
+    rng = np.random.default_rng(2)
+    x, y, queries = rng.normal(size=(60, 3)), rng.normal(size=(60, 2)), rng.normal(size=(5, 3))
+    local = LocalFit(x, Weighting("kernel_knn", 15, "epanechnikov"), penalty=0.05)
+
+    got = local.estimate(queries, y, None).values
+
+    for query, value in zip(queries, got, strict=True):
+        squares = ((x - query) ** 2).sum(axis=1)
+        weights = np.maximum(1 - squares / np.sort(squares)[14], 0)
+        design = np.column_stack([np.ones(60), x - query])
+        normal = design.T * weights @ design + 0.05 * (weights @ squares) * np.diag([0, 1, 1, 1])
+        assert_allclose(value, np.linalg.solve(normal, design.T * weights @ y)[0], atol=1e-10)
+
+
+def test_a_linear_process_is_forecast_nearly_as_well_as_by_its_true_mean():
+    x, y, _ = simulate(400, 0.7)
+    fresh, future, truth = simulate(500, 0.7, independent=True)
+    fitted = fit(FUNCTIONAL, [x], y)
+    error = rmse(predict(fitted, fresh)["prediction"], future.values)
+    assert error < 1.04 * rmse(truth.values, future.values)
+    assert fitted.details["held_out_rmse"] == pytest.approx(error, rel=0.07)
+    assert fitted.details["naive_forecast"] == "previous row"
+    assert fitted.details["naive_rmse"] == pytest.approx(rmse(x.values[1:], y.values[1:]))
+
+
+def test_a_spectrum_is_read_through_a_wandering_baseline():
+    rng, grid = np.random.default_rng(3), np.linspace(0, 1, 60)
+    amount = rng.uniform(0, 1, 300)
+    baseline = rng.normal(size=(300, 2)) @ [5 * grid**0, 5 * grid]
+    peak = np.outer(amount**2, np.exp(-(((grid - 0.4) / 0.08) ** 2)))
+    x = Curves("x", baseline + peak + 0.001 * rng.normal(size=(300, 60)), grid)
+    fitted = fit(FUNCTIONAL, [x.take(np.arange(150))], Numbers("y", amount[:150]))
+    assert rmse(predict(fitted, x.take(np.arange(150, 300)))["prediction"], amount[150:]) < 0.015
+
+
+def test_numbers_and_categories_count_beside_curves_and_idle_ones_do_not():
+    rng = np.random.default_rng(4)
+    x, y, truth = simulate(500, 0, response=REGRESSION | {"noise_sd": 0.1}, length_scale=2)
+    day, heat = np.arange(500) % 7, rng.uniform(-1, 1, 500)
+    extra = np.outer(2 * (day >= 5) + 2 * heat**2, x.grid)
+    covariates = [
+        x,
+        Categories("day", day, tuple("MTWtFSs")),
+        Numbers("heat", heat),
+        Numbers("idle", rng.normal(size=500)),
+    ]
+    learn, test = np.arange(400), np.arange(400, 500)
+    response = Curves("y", y.values + extra, y.grid).take(learn)
+    fitted = fit(FUNCTIONAL, [each.take(learn) for each in covariates], response)
+
+    queries = [each.take(test) for each in covariates]
+    assert rmse(predict(fitted, *queries)["prediction"], (truth.values + extra)[test]) < 0.1
+    assert fitted.chosen["relevance"]["idle"] < fitted.chosen["relevance"]["heat"]
+    queries[1] = Categories("day", np.full(100, UNSEEN), covariates[1].levels)
+    assert predict(fitted, *queries)["extrapolated"].all()
+    effect = next(each for each in fitted.model.effects(12, 0.95) if each.term == "day")
+    at_end = effect.estimate[effect.axes[1].values == 1]
+    assert_allclose(at_end - at_end[0], [0, 0, 0, 0, 0, 2, 2], atol=0.2)
+
+
+def test_rows_with_small_weights_count_for_little():
+    rng = np.random.default_rng(5)
+    x, _, truth = simulate(300, 0, response=REGRESSION)
+    sds = np.where(np.arange(300) % 2, 5.0, 0.05)
+    y = Numbers("y", truth.values[:, -1] + sds * rng.normal(size=300))
+    fitted = fit(FUNCTIONAL, [x], y, weights=sds**-2)
+    assert rmse(predict(fitted, x)["prediction"], truth.values[:, -1]) < 0.25
