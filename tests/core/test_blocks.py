@@ -65,6 +65,11 @@ def test_hubs_and_islands_keep_the_balance(shape):
     )
 
 
+def test_components_of_the_right_size_stay_whole():
+    graph = from_networkx(nx.disjoint_union(nx.path_graph(30), nx.path_graph(10)))
+    assert connected_split(graph, 0.75).tolist() == [True] * 30 + [False] * 10
+
+
 def test_balance_counts_only_observed_nodes():
     graph = GRAPHS["lattice"]
     observed = np.arange(graph.n_nodes) < 200

@@ -70,9 +70,10 @@ class _Cutter:
         wanted = round(share * int(sizes.sum()))
         slack = int(_TOLERANCE * min(wanted, sizes.sum() - wanted))
 
-        # Whole components go first, the smallest first, so that at most one is cut.
+        # Whole components go first, the largest that fit first, so that at most one is cut.
         shuffled = self.random.permutation(len(sizes))
-        by_size = shuffled[np.argsort(sizes[shuffled], kind="stable")]
+        rank = np.where(sizes <= wanted, -sizes, sizes)
+        by_size = shuffled[np.argsort(rank[shuffled], kind="stable")]
         n_whole = int(np.searchsorted(np.cumsum(sizes[by_size]), wanted, side="right"))
         whole = np.zeros(len(sizes), np.bool_)
         whole[by_size[:n_whole]] = True

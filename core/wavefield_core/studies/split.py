@@ -13,7 +13,7 @@ from wavefield_core.regression.data import Curves, Numbers, Query, Sample
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """`graph` joins the learning rows. Without one the rows are a series, whose start is learned."""
+    """`graph` joins the learning rows. Without one, a series is learned from its start."""
 
     learning: Indices
     test: Indices

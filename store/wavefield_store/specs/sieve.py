@@ -41,9 +41,9 @@ class SieveSpec(EstimatorSpec):
     truncation: float | None = Field(None, gt=0, le=1e12)
     """The c that bounds the estimate to c·log(n) standard deviations around the mean response.
     By default 1, or as much more as keeps every observed response within the bound."""
-    cutoff: float = Field(0.01, ge=0, lt=1)
+    cutoff: float | None = Field(None, ge=0, lt=1)
     """Principal components of the design are dropped unless their singular value exceeds this
-    share of the largest."""
+    share of the largest. By default 0.01, or less if some cell holds over 2,500 rows."""
     smoothness: float | None = Field(None, gt=0, le=100)
     """The Hölder exponent r of the level rule, 1 by default. Giving it turns `auto` into `rule`."""
 

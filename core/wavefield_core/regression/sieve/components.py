@@ -47,6 +47,16 @@ class CellComponents(Components):
         return self.combine(factors[:, np.newaxis]).reshape(-1, width)
 
 
+def default_cutoff(cell_weights: Floats) -> float:
+    """0.01, or less once that would drop components which the rows determine well.
+
+    The largest squared singular value is about the weight in the fullest cell, so nothing worth
+    more than a quarter of a row is dropped. A fixed cut-off would, in a large sample, predict the
+    overall mean in the tail of a skewed covariate.
+    """
+    return min(0.01, max(0.5 / float(cell_weights.max()) ** 0.5, SMALLEST_GRAM_CUTOFF))
+
+
 def from_gram(gram: Floats, moments: Floats, cutoff: float) -> Components:
     """Solve the normal equations, keeping singular values above `cutoff` times the largest."""
     if gram.shape[1] == 1:

@@ -7,7 +7,7 @@ merged into ever larger clusters, and each scale adds the pairs in the same or i
 Sums of H over those pairs come from random functions v with E[v_i v_j] = H_ij.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +58,9 @@ def estimate_dependence(graph: Graph, signals: Signals, rank: int) -> Dependence
         alternates = count == 1 and -products[0] / n_rows > _SIGNIFICANT * error
         if gain > (0 if follows else _SIGNIFICANT + 0.5 * (count > 1)) * error or alternates:
             found = trial
+            if count == len(pairs) and gain > 0:
+                # Still growing at the widest scale that can be measured: allow for one more.
+                found = replace(trial, level=trial.level + gain)
     return found
 
 
@@ -82,7 +85,7 @@ def _sums_by_scale(graph: Graph, signals: Signals, n_rows: float) -> Floats:
 def _solve(
     pairs: Floats, products: Floats, leverages: Floats, n_rows: float, rank: int
 ) -> Dependence:
-    """Undo the fit's pull on the residuals, E[r_i r_j] ≈ R_ij − inflation·H_ij − (1 + level) / n."""
+    """Undo the fit's pull: E[r_i r_j] ≈ R_ij − inflation·H_ij − (1 + level) / n."""
     result = Dependence()
     for _ in range(8):
         left = max(1 - result.absorbed(rank) / n_rows, 0.1)
@@ -91,7 +94,7 @@ def _solve(
         level = max(float(correlations @ pairs) / n_rows, 0.0)
         spread = max(float(correlations @ leverages), 0.0)
         share = (level + spread) / (rank + level + spread)
-        inverse_dof = share * float(pairs.sum()) / n_rows**2
+        inverse_dof = share**2 * float(pairs.sum()) / n_rows**2
         result = Dependence(level, 1 + spread / max(rank - 1, 1), inverse_dof)
     return result
 

@@ -11,7 +11,12 @@ from wavefield_core.errors import InvalidInput
 from wavefield_core.graphs.blocks import connected_blocks
 from wavefield_core.regression.data import Sample
 from wavefield_core.regression.fitted import Fit, FitContext
-from wavefield_core.regression.sieve.components import SMALLEST_GRAM_CUTOFF, from_factor, from_gram
+from wavefield_core.regression.sieve.components import (
+    SMALLEST_GRAM_CUTOFF,
+    default_cutoff,
+    from_factor,
+    from_gram,
+)
 from wavefield_core.regression.sieve.levels import (
     N_FOLDS,
     Ladder,
@@ -50,25 +55,26 @@ def fit_sieve(sample: Sample, options: SieveOptions, context: FitContext) -> Fit
         level = _level_by_rule(ladder, len(response), options, context, notes)
     else:
         finest = ladder.finest(min(len(response) // _ROWS_PER_FUNCTION, context.max_basis_size))
-        errors = held_out_errors(
-            [ladder.basis(candidate, lower, upper) for candidate in range(finest + 1)],
-            rows,
-            _folds(sample, used, rows, context.seed),
-            options.cutoff,
-            lambda share: context.progress(0.6 * share),
-        )
-        # Levels that differ only by rounding, as they do on a few tied values, go to the coarsest.
-        level = next(j for j, error in enumerate(errors) if error <= min(errors) + 1e-10)
-        details["level_scores"] = [
-            {"level": j, "rmse": scale * math.sqrt(error)} for j, error in enumerate(errors)
-        ]
+        bases = [ladder.basis(candidate, lower, upper) for candidate in range(finest + 1)]
+        level = 0
+        if finest > 0:
+            folds = _folds(sample, used, rows, context.seed)
+            errors = held_out_errors(
+                bases, rows, folds, options.cutoff, context.part(0, 0.6).progress
+            )
+            # Levels that differ only by rounding, as on a few tied values, go to the coarsest.
+            level = next(j for j, error in enumerate(errors) if error <= min(errors) + 1e-10)
+            details["level_scores"] = [
+                {"level": j, "rmse": scale * math.sqrt(error)} for j, error in enumerate(errors)
+            ]
 
     basis = ladder.basis(level, lower, upper)
     sums = normal_equations(basis, rows)
-    if options.cutoff >= SMALLEST_GRAM_CUTOFF or basis.length == 1:
-        components = from_gram(sums.gram[0], sums.moments[0], options.cutoff)
+    cutoff = default_cutoff(sums.cell_weights) if options.cutoff is None else options.cutoff
+    if cutoff >= SMALLEST_GRAM_CUTOFF or basis.length == 1:
+        components = from_gram(sums.gram[0], sums.moments[0], cutoff)
     else:
-        components = from_factor(*triangular_factor(basis, rows), options.cutoff)
+        components = from_factor(*triangular_factor(basis, rows), cutoff)
     log_n = math.log(len(response))
     largest = float(abs(rows.response[blas.idamax(rows.response)]))
     truncation = options.truncation or max(1.0, largest / log_n)
@@ -77,7 +83,9 @@ def fit_sieve(sample: Sample, options: SieveOptions, context: FitContext) -> Fit
     uncertainty = None
     if context.diagnostics:
         context.progress(0.8)
-        uncertainty, figures = assess(sample, used, rows, basis, components, bound, scale)
+        uncertainty, figures = assess(
+            sample, used, rows, basis, components, bound, scale, tuned="level_scores" in details
+        )
         details |= {
             "n_basis_functions": basis.size,
             "effective_degrees_of_freedom": components.rank,
@@ -99,7 +107,7 @@ def fit_sieve(sample: Sample, options: SieveOptions, context: FitContext) -> Fit
         "domain": np.array([lower, upper]).T.tolist(),
         "dilation": ladder.dilation,
         "truncation": truncation,
-        "cutoff": options.cutoff,
+        "cutoff": cutoff,
         "smoothness": options.smoothness
         or (_DEFAULT_SMOOTHNESS if options.level == "rule" else None),
     }
@@ -126,7 +134,8 @@ def _usable_rows(
     if n_used < _MIN_ROWS:
         raise InvalidInput(
             f"The sieve needs {_MIN_ROWS} rows with a response and every covariate inside the "
-            f"domain, and has {n_used}. {' '.join(notes)} Send more complete rows, or widen the domain."
+            f"domain, and has {n_used}. {' '.join([*notes, 'Send'])} more complete rows, or widen "
+            "the domain."
         )
     if n_used == len(used):
         return used, points, response
@@ -194,6 +203,6 @@ def _folds(sample: Sample, used: Flags, rows: Rows, seed: int) -> Indices:
         graph = row_order_graph(sample.n_rows)
     if graph is None:
         return hashed_folds(rows, seed)
-    # With one block a fold, a covariate that follows the map would be judged on extrapolation alone.
+    # With one block a fold, a covariate that follows the map is judged on extrapolation alone.
     per_fold = min(math.ceil(math.sqrt(len(rows.response)) / 10), _MAX_BLOCKS_PER_FOLD)
     return connected_blocks(graph, N_FOLDS * per_fold, seed=seed, observed=used)[used] % N_FOLDS

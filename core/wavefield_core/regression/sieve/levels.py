@@ -11,7 +11,11 @@ from scipy.linalg import blas
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.regression.sieve.basis import Basis
 from wavefield_core.regression.sieve.cells import Cells
-from wavefield_core.regression.sieve.components import SMALLEST_GRAM_CUTOFF, from_gram
+from wavefield_core.regression.sieve.components import (
+    SMALLEST_GRAM_CUTOFF,
+    default_cutoff,
+    from_gram,
+)
 from wavefield_core.regression.sieve.normal import Rows, normal_equations
 from wavefield_core.wavelets.scaling import support_length
 
@@ -79,7 +83,7 @@ def held_out_errors(
     bases: Sequence[Basis],
     rows: Rows,
     folds: Indices,
-    cutoff: float,
+    cutoff: float | None,
     progress: Callable[[float], None],
 ) -> list[float]:
     """The mean squared error of each basis on rows of folds that it was not fitted to."""
@@ -88,6 +92,7 @@ def held_out_errors(
     for basis in bases:
         sums = normal_equations(basis, rows, folds, N_FOLDS)
         fold_weights = sums.cell_weights.sum(axis=1)
+        share = default_cutoff(sums.cell_weights.sum(axis=0)) if cutoff is None else cutoff
         squares = total
         for fold in np.flatnonzero(fold_weights):
             others = np.flatnonzero(np.arange(N_FOLDS) != fold)
@@ -95,7 +100,7 @@ def held_out_errors(
             if weight == 0:
                 continue
             gram, moments = sums.gram[others].sum(axis=0), sums.moments[others].sum(axis=0)
-            coefficients = _centred_solution(gram, moments, weight, cutoff)
+            coefficients = _centred_solution(gram, moments, weight, share)
             # |y − Φc|² = |y|² − 2cᵀΦᵀy + cᵀΦᵀΦc needs no second pass over the rows.
             squares += coefficients @ (
                 _times(sums.gram[fold], coefficients) - 2 * sums.moments[fold]

@@ -54,12 +54,14 @@ class SieveModel(Fitted):
 
     def predict(self, query: Query, level: float | None = None) -> Prediction:
         points = np.array([covariate.values for covariate in query.covariates], np.float64)
-        columns = self._evaluate(points, level)
-        inside = ((points >= self._seen[0]) & (points <= self._seen[1])).all(axis=0)
-        notes: tuple[str, ...] = ()
-        if not inside.all():
-            columns["extrapolated"] |= ~inside
-            notes = self._blank_incomplete_rows(points, columns)
+        lowest, highest = self._seen
+        inside = ((points >= lowest) & (points <= highest)).all(axis=0)
+        if inside.all():
+            return Prediction({**self._evaluate(points, level)})
+        # A covariate that never varied cannot change the prediction.
+        columns = self._evaluate(np.where(lowest == highest, lowest, points), level)
+        columns["extrapolated"] |= ~inside
+        notes = self._blank_incomplete_rows(points, columns)
         return Prediction({**columns}, notes)
 
     def effects(self, points: int, level: float) -> list[Effect]:

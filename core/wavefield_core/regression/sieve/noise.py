@@ -95,7 +95,7 @@ def squared_bias(
     weight, excess, spread = parts.reshape(3, *nested).sum(axis=tuple(range(2, 2 * n_axes + 1, 2)))
 
     bias = np.zeros(cells.shape)
-    own = (excess > 5 * np.sqrt(spread)) & (weight > 0)
+    own = (excess > 3 * np.sqrt(spread)) & (weight > 0)
     bias[own] = excess[own] / weight[own]
     if excess[~own].sum() > np.sqrt(spread[~own].sum()):
         bias[~own] = excess[~own].sum() / weight[~own].sum()

@@ -20,7 +20,7 @@ class SieveOptions:
     domain: Sequence[Sequence[float]] | None = None
     dilation: int | Sequence[Sequence[int]] = 2
     truncation: float | None = None
-    cutoff: float = 0.01
+    cutoff: float | None = None
     smoothness: float | None = None
 
     def ladder(self, n_axes: int) -> Ladder:
@@ -99,8 +99,8 @@ def _check_dilation(matrix: Sequence[Sequence[int]], level: Level) -> None:
     # A repeated eigenvalue of 1 is computed only to a root of the rounding error.
     if smallest < 1.001:
         raise InvalidInput(
-            f"The sieve's dilation is not expanding: it has an eigenvalue of modulus {smallest:.3g}. "
-            "Give a matrix whose eigenvalues all exceed 1 in modulus."
+            f"The sieve's dilation is not expanding: it has an eigenvalue of modulus "
+            f"{smallest:.3g}. Give a matrix whose eigenvalues all exceed 1 in modulus."
         )
     if not isinstance(level, int) and not is_diagonal(matrix):
         raise InvalidInput(

@@ -17,6 +17,9 @@ from wavefield_core.regression.sieve.normal import Rows, fitted_values
 
 # How many standard errors of lag-one correlation show that rows are in time order.
 _SERIAL_EVIDENCE = 4.0
+# The level with the least error has a squared bias of about 1/(2r) of its variance, and choosing it
+# hides that bias from the residuals. This is the least that such a level is credited with.
+_TUNED_BIAS = 1 / 3
 
 
 def assess(
@@ -27,8 +30,13 @@ def assess(
     components: Components,
     bound: float,
     scale: float,
+    *,
+    tuned: bool,
 ) -> tuple[Uncertainty, dict[str, Any]]:
-    """The model's uncertainty, and its entries in the summary. `used` marks `rows` in `sample`."""
+    """The model's uncertainty, and its entries in the summary.
+
+    `used` marks `rows` in `sample`, and `tuned` says that the level was chosen on these rows.
+    """
     n_rows, rank = len(rows.response), components.rank
     fitted = fitted_values(basis, rows, components.coefficients[np.newaxis])[0]
     residuals = np.subtract(rows.response, fitted.clip(-bound, bound, out=fitted), out=fitted)
@@ -64,12 +72,15 @@ def assess(
     covariance = components.band(factors, basis.band_width)
     covariance[:, 0] += 1 / typical
     variances *= dependence.inflation
+    bias = squared_bias(basis, rows, residuals, variances, rank)
+    if tuned:
+        bias = np.maximum(bias, _TUNED_BIAS * typical * dependence.inflation * rank / n_rows)
     noise_dof = max(noise.n_effective * free / n_rows, 1.0)
     uncertainty = Uncertainty(
         noise,
         covariance,
         shared=dependence.level / n_rows,
-        squared_bias=squared_bias(basis, rows, residuals, variances, rank),
+        squared_bias=bias,
         mean_dof=1 / (1 / noise_dof + dependence.inverse_dof),
         noise_dof=noise_dof,
     )
