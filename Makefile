@@ -6,6 +6,7 @@ BIN := .venv/bin
 SYNC := $(UV) sync --frozen --inexact --quiet --python .tools/uv/bin/python
 
 .PHONY: run test check soak install install-dev install-peers openapi python-client typescript-client
+.PHONY: benchmark benchmark-samplers benchmark-tables benchmark-workers
 
 ## Start the service, fit and predict the counties example, and keep serving.
 run: install
@@ -42,6 +43,23 @@ typescript-client:
 soak: install-dev
 	$(BIN)/python -m benchmarks.soak
 
+## Time every feature beside its peer. Needs R with mgcv on OpenBLAS, and wrk.
+## One case alone: make benchmark BENCHMARK_ARGS="--only headline/lucas"
+benchmark: install-dev .tools/peers/installed
+	@$(BIN)/python -m benchmarks.suite $(BENCHMARK_ARGS)
+
+## Time both field samplers against SciPy, up to 1,000,000 nodes.
+benchmark-samplers: install
+	$(BIN)/python -m benchmarks.samplers $(BENCHMARK_ARGS)
+
+## Reproduce and time the tables of the wavelet paper.
+benchmark-tables: install-dev
+	$(BIN)/python -m benchmarks.paper_tables $(BENCHMARK_ARGS)
+
+## Time a study on one Celery worker and on two. Needs Redis and PostgreSQL.
+benchmark-workers: install-dev
+	$(BIN)/python -m benchmarks.worker_scaling $(BENCHMARK_ARGS)
+
 install: $(UV)
 	$(SYNC) --no-dev
 
@@ -50,6 +68,11 @@ install-dev: $(UV)
 
 install-peers: $(UV)
 	$(SYNC) --group peers
+
+.tools/peers/installed: benchmarks/suite/peers/requirements.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python .tools/uv/bin/python $(@D)
+	$(UV) pip sync --quiet --compile-bytecode --python $(@D)/bin/python $<
+	touch $@
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv

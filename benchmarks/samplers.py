@@ -13,9 +13,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, spatial
-from scipy.sparse.linalg import splu
 
+from benchmarks.graphs import Network, lattice, planar
+from benchmarks.suite.peers.fields import superlu_draws
 from wavefield_core.arrays import Floats
 from wavefield_core.compiled import load_kernels
 from wavefield_core.fields.exact import ExactSampler
@@ -35,15 +35,8 @@ class Measure(NamedTuple):
     variance: float
 
 
-def lattice(side: int) -> Graph:
-    path = sparse.diags_array([np.ones(side - 1)] * 2, offsets=[-1, 1])
-    return Graph.from_adjacency(sparse.kronsum(path, path, format="csr"), weighted=False)
-
-
-def planar(n_nodes: int) -> Graph:
-    """A Delaunay triangulation of uniform points, numbered in no helpful order."""
-    triangles = spatial.Delaunay(np.random.default_rng().random((n_nodes, 2))).simplices
-    return Graph.from_edges(n_nodes, triangles.ravel(), np.roll(triangles, 1, axis=1).ravel())
+def as_graph(network: Network) -> Graph:
+    return Graph.from_edges(network.n_nodes, *network.edges.T)
 
 
 def our_sweeps(graph: Graph) -> Floats:
@@ -71,11 +64,8 @@ def our_draw(graph: Graph) -> Floats:
 
 
 def scipy_draw(graph: Graph) -> Floats:
-    """Q = L·D·Lᵀ by SuperLU, then Q⁻¹·L·√D·z. SciPy has no way to the unit variances."""
-    precision = (sparse.eye_array(graph.n_nodes) - PLANAR_ETA * graph.adjacency).tocsc()
-    lu = splu(precision, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    noise = np.sqrt(lu.U.diagonal()) * np.random.default_rng(1).standard_normal(graph.n_nodes)
-    return np.asarray(lu.solve((lu.L @ noise)[lu.perm_r]))
+    """SciPy has no way to the unit variances."""
+    return superlu_draws(graph.adjacency, PLANAR_ETA, 1)
 
 
 def _measure(sampler: Callable[[Graph], Floats], graph: Graph, repeats: int) -> Measure:
@@ -116,9 +106,15 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, default=1_000_000, help="size of the planar graph")
     n_nodes = parser.parse_args().nodes
     title = f"{SWEEPS:,} conclique sweeps of a {SIDE} × {SIDE} lattice"
-    compare(title, lattice(SIDE), {"Wavefield": our_sweeps, "SciPy": scipy_sweeps}, repeats=3)
+    compare(
+        title,
+        as_graph(lattice(SIDE**2)),
+        {"Wavefield": our_sweeps, "SciPy": scipy_sweeps},
+        repeats=3,
+    )
     title = f"One exact draw on a planar graph of {n_nodes:,} nodes"
-    compare(title, planar(n_nodes), {"Wavefield": our_draw, "SciPy": scipy_draw}, repeats=1)
+    graph = as_graph(planar(n_nodes, np.random.default_rng()))
+    compare(title, graph, {"Wavefield": our_draw, "SciPy": scipy_draw}, repeats=1)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ from benchmarks.suite.service import Service
 SUBJECTS = (uploads, fits, queries, serving, growth, simulations, commands)
 METHOD = """\
 The ratio is the peer's time over Wavefield's. A time is the median of about a second of runs after
-one to warm up, or a single run if that takes over 5 s. Wavefield is timed through HTTP on loopback,
+one to warm up, or a single run if that takes over 3 s. Wavefield is timed through HTTP on loopback,
 and stores what it makes. So do the baselines for uploads; every other peer library is timed inside
 its process, on data already in memory.
 MB is the sampled peak resident memory of the largest process at work, interpreter included."""
@@ -50,6 +50,8 @@ def describe_run(options: argparse.Namespace) -> str:
         question = 'cat("mgcv", format(packageVersion("mgcv")), "on", extSoftVersion()["BLAS"])'
         answer = subprocess.run(["Rscript", "-e", question], capture_output=True, text=True)
         mgcv = answer.stdout or mgcv
+    if "/blas/libblas" in mgcv or "libRblas" in mgcv:
+        mgcv += " (the reference BLAS, which handicaps it: install OpenBLAS)"
     trial = f" Sizes are divided by {options.shrink}: the verdicts mean nothing."
     return (
         f"Seed {options.seed}; {os.cpu_count()} cores, {platform.machine()}, load "

@@ -50,7 +50,8 @@ class Mgcv:
 
     def run(self, task: str, score: Score, *, whole_process: bool = False) -> Measure:
         command = ["Rscript", "--vanilla", MGCV_SCRIPT, task, self._formula]
-        return _run(command, self._folder, "mgcv", score, whole_process)
+        # mgcv has threads of its own, with which those of the BLAS would compete.
+        return _run(command, self._folder, "mgcv", score, whole_process, OPENBLAS_NUM_THREADS="1")
 
 
 def additive_formula(problem: Problem, spatial_size: int) -> str:
@@ -87,7 +88,9 @@ def _write_frame(folder: Path, columns: Columns) -> None:
             values.astype(float).tofile(folder / f"{name}.f64")
 
 
-def _run(command: list[Any], exchange: Path, name: str, score: Score, whole: bool) -> Measure:
+def _run(
+    command: list[Any], exchange: Path, name: str, score: Score, whole: bool, **settings: str
+) -> Measure:
     """The adapter leaves its seconds and description in `outcome`, and its numbers in `answer`."""
     log = exchange / "log"
     started = time.perf_counter()
@@ -96,7 +99,7 @@ def _run(command: list[Any], exchange: Path, name: str, score: Score, whole: boo
             process = subprocess.Popen(
                 [*command, exchange, "once" if whole else "repeat"],
                 cwd=ROOT,
-                env=os.environ | NO_TELEMETRY,
+                env=os.environ | NO_TELEMETRY | settings,
                 stdout=output,
                 stderr=output,
             )

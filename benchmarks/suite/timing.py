@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 ENOUGH_SECONDS = 1.0
-LONG_SECONDS = 5.0
+LONG_SECONDS = 3.0
 MOST_RUNS = 30
 
 Answer = TypeVar("Answer")

@@ -24,33 +24,40 @@ timed <- function(work) {
     started <- Sys.time()
     answer <- work()
     seconds <- c(seconds, as.numeric(Sys.time() - started, units = "secs"))
-    if (once || seconds[1] > 5) return(list(seconds = seconds[1], answer = answer))
+    if (once || seconds[1] > 3) return(list(seconds = seconds[1], answer = answer))
     if (sum(seconds[-1]) > 1 || length(seconds) == 30) {
       return(list(seconds = median(seconds[-1]), answer = answer))
     }
   }
 }
 
-# Threads slow a small fit down, and discretising slows a few predictions.
+# Threads slow a small job down.
 threads_for <- function(frame) if (nrow(frame) >= 10000) cores else 1
 new <- read_frame("new")
 if (task == "fit") {
   observed <- read_frame("observed")
-  call <- sprintf("bam(%s, discrete=TRUE, nthreads=%d, data=observed)", formula, threads_for(observed))
+  calls <- sprintf("bam(%s, data=observed, discrete=TRUE, nthreads=%d)", formula, threads_for(observed))
 } else {
   model <- readRDS("model.rds")
   grid <- as.data.frame(lapply(new, function(x) seq(min(x), max(x), length.out = 200)))
-  settings <- sprintf("discrete=%s, n.threads=%d", nrow(new) >= 1000, threads_for(new))
-  call <- switch(task,
-    predict = sprintf("predict(model, new, %s)", settings),
-    diagnostics = sprintf("predict(model, new, se.fit=TRUE, %s)", settings),
-    effects = 'predict(model, grid, type="terms", se.fit=TRUE, discrete=FALSE)',
+  # Either way to predict can be the faster, so both are timed.
+  ways <- c(sprintf("discrete=TRUE, n.threads=%d", threads_for(new)), "discrete=FALSE")
+  calls <- switch(task,
+    predict = sprintf("predict(model, new, %s)", ways),
+    diagnostics = sprintf("predict(model, new, se.fit=TRUE, %s)", ways),
+    effects = sprintf('predict(model, grid, type="terms", se.fit=TRUE, %s)', ways),
     report = 'png("plot%d.png"); plot(model, pages=1); gam.check(model); dev.off()'
   )
 }
+if (once) calls <- tail(calls, 1)
 
-expression <- parse(text = call)
-outcome <- timed(function() eval(expression, globalenv()))
+outcomes <- lapply(calls, function(call) {
+  expression <- parse(text = call)
+  timed(function() eval(expression, globalenv()))
+})
+fastest <- which.min(sapply(outcomes, `[[`, "seconds"))
+call <- calls[fastest]
+outcome <- outcomes[[fastest]]
 answer <- outcome$answer
 if (task == "fit") {
   saveRDS(answer, "model.rds", compress = FALSE)
