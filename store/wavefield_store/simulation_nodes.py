@@ -12,7 +12,8 @@ from wavefield_store.columns import as_ids, as_numbers
 from wavefield_store.graphs import NamedGraph, load_graph
 from wavefield_store.join import join
 from wavefield_store.origins import place
-from wavefield_store.specs.simulation import LARGEST_VALUE, SimulationSpec
+from wavefield_store.specs.formulas import LARGEST_VALUE
+from wavefield_store.specs.simulation import SimulationSpec
 from wavefield_store.store import Store
 from wavefield_store.tables import load_table
 from wavefield_store.wording import quoted
@@ -26,6 +27,12 @@ class SimulationNodes:
     graph: Graph
     columns: dict[str, Floats] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+
+def time_steps(n_curves: int) -> SimulationNodes:
+    """The rows of a series of curves: numbered from 0, and joined by no edge."""
+    no_edges = Graph(np.zeros(n_curves + 1, np.int32), np.zeros(0, np.int32))
+    return SimulationNodes(pa.array(np.arange(n_curves)).cast(pa.string()), no_edges)
 
 
 def bind_nodes(spec: SimulationSpec, named: NamedGraph, table: pa.Table | None) -> SimulationNodes:
@@ -51,5 +58,7 @@ def bind_nodes(spec: SimulationSpec, named: NamedGraph, table: pa.Table | None) 
 
 def load_nodes(store: Store, spec: SimulationSpec) -> SimulationNodes:
     """The nodes of a queued request, whose graph and table are ids."""
+    if spec.curves:
+        return time_steps(spec.curves.n_curves)
     table = None if spec.table is None else load_table(store, str(spec.table))
     return bind_nodes(spec, load_graph(store, str(spec.graph)), table)

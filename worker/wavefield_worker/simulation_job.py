@@ -1,4 +1,4 @@
-"""The job that draws a table of random fields."""
+"""The job that draws a table of random fields or curves."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from wavefield_core.fields.correlations import column_correlations, neighbour_co
 from wavefield_core.fields.simulator import Simulator
 from wavefield_store.items import NewItem
 from wavefield_store.limits import Limits
+from wavefield_store.model_tables import to_arrays
 from wavefield_store.simulation_nodes import SimulationNodes, load_nodes
 from wavefield_store.specs.simulation import ID, REPLICATION, SimulationSpec
 from wavefield_store.tables import new_table
@@ -35,7 +36,8 @@ class SimulationJob(WholeJob):
             REPLICATION: np.repeat(np.arange(spec.replications), len(nodes.ids)),
             ID: nodes.ids.take(np.tile(np.arange(len(nodes.ids)), spec.replications)),
         }
-        values = {name: column.reshape(-1) for name, column in columns.items()}
+        rows = {name: column.reshape(-1, *column.shape[2:]) for name, column in columns.items()}
+        values = to_arrays(dict(rows), None)
         notes = [*nodes.notes, *simulator.notes()]
         return new_table(pa.table(labels | values), notes, **_summary(spec, nodes, columns))
 
@@ -56,6 +58,8 @@ def _summary(
 ) -> dict[str, Any]:
     fields = {field.name: columns[field.name] for field in spec.fields}
     request = spec.model_dump(mode="json")
+    if spec.curves:
+        return {"simulation": request}
     if spec.sampler == "conclique":
         request["sweeps"] = spec.n_sweeps(nodes.graph)
     return {

@@ -63,9 +63,11 @@ class Study:
 
 
 def _coverage(predicted: Columns, truth: Floats, observed: Floats) -> tuple[float, float]:
-    """The share of values of m in their intervals, and of responses wholly inside theirs."""
-    mean_lower, mean_upper, lower, upper = (
-        np.asarray(predicted[name]) for name in ("mean_lower", "mean_upper", "lower", "upper")
-    )
-    held = ((lower <= observed) & (observed <= upper)).reshape(len(observed), -1).all(axis=1)
-    return float(np.mean((mean_lower <= truth) & (truth <= mean_upper))), float(held.mean())
+    """The shares of rows whose m, and whose response, lie wholly inside their intervals."""
+
+    def held(values: Floats, prefix: str) -> float:
+        lower, upper = (np.asarray(predicted[prefix + end]) for end in ("lower", "upper"))
+        inside = (lower <= values) & (values <= upper)
+        return float(inside.reshape(len(values), -1).all(axis=1).mean())
+
+    return held(truth, "mean_"), held(observed, "")

@@ -14,7 +14,7 @@ from wavefield_service.runtime import TheStore
 from wavefield_service.schemas import JobStatus, Reply
 from wavefield_service.starting import IdempotencyKey, Inputs, JobOrder, Prefer, start_job
 from wavefield_store.graphs import load_graph
-from wavefield_store.simulation_nodes import SimulationNodes, bind_nodes
+from wavefield_store.simulation_nodes import SimulationNodes, bind_nodes, time_steps
 from wavefield_store.specs.simulation import SimulationSpec
 from wavefield_worker.simulation_job import check_simulation
 
@@ -26,7 +26,11 @@ EXAMPLES = {
         "seed": 1,
         "fields": [{"name": "x", "eta": 0.15, "margin": "uniform"}, {"name": "e", "eta": 0.2}],
         "response": {"name": "y", "mean": "sin(2*pi*x)", "noise": "e", "noise_sd": "0.2 + x/4"},
-    }
+    },
+    "A series of curves, each paired with the next": {
+        "curves": {"n_curves": 200, "n_points": 24, "autoregression": 0.7},
+        "seed": 1,
+    },
 }
 
 
@@ -62,7 +66,7 @@ class ConcliqueCover(Reply):
 async def start_simulation(
     request: Request, response: Response, prefer: Prefer = None, key: IdempotencyKey = None
 ) -> JobStatus:
-    """Draw random fields on a graph. Once the job has succeeded, its result is a table."""
+    """Draw random fields on a graph, or a series of curves. The job's result is a table."""
     return await start_job(
         request, response, "simulation", SimulationSpec, _prepare, prefer=prefer, key=key
     )
@@ -93,6 +97,9 @@ def get_concliques(id: Id, store: TheStore) -> ConcliqueCover:
 
 
 def read_nodes(spec: SimulationSpec, inputs: Inputs) -> SimulationNodes:
+    if spec.curves:
+        return time_steps(spec.curves.n_curves)
+    assert spec.graph is not None
     table = None if spec.table is None else inputs.table(spec.table)
     return bind_nodes(spec, inputs.graph(spec.graph), table)
 
@@ -100,7 +107,7 @@ def read_nodes(spec: SimulationSpec, inputs: Inputs) -> SimulationNodes:
 def queued_request(spec: SimulationSpec, inputs: Inputs) -> dict[str, object]:
     """The request with ids in place of the inline bodies that `read_nodes` read."""
     ids = {
-        "graph": inputs.keep(spec.graph),
+        "graph": None if spec.graph is None else inputs.keep(spec.graph),
         "table": None if spec.table is None else inputs.keep(spec.table),
     }
     return spec.model_dump(mode="json", exclude_unset=True, exclude=set(ids)) | ids

@@ -34,7 +34,7 @@ class CurveResponseSpec(Spec):
 class AutoregressionSpec(Spec):
     """A stationary functional autoregression `x` on [0, 1], with a response `y` and its `truth`."""
 
-    n_curves: int = Field(ge=1, le=10**7)
+    n_curves: int = Field(ge=1, le=10**6)
     """The rows of one replication, in time order."""
     n_points: int = Field(default=48, ge=2, le=1000)
     """The evenly spaced points of each curve."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, StrictFloat, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from wavefield_core import expressions
 from wavefield_core.arrays import Floats
@@ -20,14 +20,15 @@ from wavefield_core.fields.simulator import TRUTH, Simulator
 from wavefield_core.graphs.graph import Graph
 from wavefield_core.graphs.spectrum import check_eta
 from wavefield_store.limits import Limits
+from wavefield_store.specs.autoregression import AutoregressionSpec
 from wavefield_store.specs.base import Spec
+from wavefield_store.specs.formulas import LARGEST_VALUE, Formula, Mean, Spread
 from wavefield_store.specs.references import GraphReference, TableReference
 
 REPLICATION, ID = "replication", "id"
+FOR_CURVES = ("curves", "replications", "seed")
 MAX_FIELDS = 100
 MAX_SWEEPS = 10**7
-# Far from overflow, even in the sums of squares of a whole table.
-LARGEST_VALUE = 1e100
 # More than any core achieves, so that only a hopeless request is refused by its estimate.
 GIBBS_UPDATES_PER_SECOND = 1e9
 
@@ -42,9 +43,6 @@ Name = Annotated[
     str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64), AfterValidator(_not_reserved)
 ]
 ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
-Mean = Annotated[StrictFloat, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
-Spread = Annotated[StrictFloat, Field(ge=0, le=LARGEST_VALUE)]
-Formula = Annotated[str, Field(min_length=1, max_length=expressions.MAX_LENGTH)]
 CorrelationRow = Annotated[list[Annotated[float, Field(ge=-1, le=1)]], Field(max_length=MAX_FIELDS)]
 
 
@@ -88,12 +86,14 @@ class ResponseSpec(Spec):
 
 
 class SimulationSpec(Spec):
-    """Random fields on a graph, and perhaps a response made from them."""
+    """Random fields on a graph, and perhaps a response made from them; or a series of curves."""
 
-    graph: GraphReference
+    graph: GraphReference | None = None
     """The id of a stored graph, or the JSON body that would create one."""
-    fields: list[FieldSpec] = Field(min_length=1, max_length=MAX_FIELDS)
-    """The fields to draw."""
+    fields: list[FieldSpec] = Field(default=[], max_length=MAX_FIELDS)
+    """The fields to draw on the graph."""
+    curves: AutoregressionSpec | None = None
+    """A functional autoregression to draw, in place of a graph and its fields."""
     response: ResponseSpec | None = None
     """A response to compute from the fields."""
     copula_correlation: list[CorrelationRow] | None = Field(default=None, max_length=MAX_FIELDS)
@@ -112,6 +112,18 @@ class SimulationSpec(Spec):
     """The column of `table` whose values name the graph's nodes."""
     unknown_nodes: Literal["error", "drop"] = "error"
     """What to do with edges to ids that `table` lacks."""
+
+    @model_validator(mode="after")
+    def _has_one_subject(self) -> Self:
+        if self.curves is None:
+            if self.graph is None or not self.fields:
+                raise ValueError("give a graph and at least one of fields, or else give curves")
+            return self
+        for name, field in type(self).model_fields.items():
+            if name not in FOR_CURVES and getattr(self, name) != field.default:
+                remedy = "move it into curves" if name == "response" else "remove it, or curves"
+                raise ValueError(f"{name} belongs to fields on a graph; {remedy}")
+        return self
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -138,6 +150,9 @@ class SimulationSpec(Spec):
 
     @property
     def n_columns(self) -> int:
+        """The values in a row, with one for each point of a curve."""
+        if self.curves:
+            return 2 + 3 * self.curves.n_points
         return 2 + len(self.fields) + (2 if self.response else 0)
 
     def check(self, graph: Graph, limits: Limits, at_once: int = 1) -> None:
@@ -146,6 +161,9 @@ class SimulationSpec(Spec):
             raise InvalidInput("The graph has no nodes. Simulate on one that has some.")
         n_rows = at_once * graph.n_nodes
         limits.enforce("max_simulated_values", n_rows * self.n_columns, "The simulation")
+        if self.curves:
+            self.curves.simulator(self.seed)
+            return
         if response := self._response():
             response.check_constants()
         etas, correlation = self._etas(), self._correlation()
@@ -166,6 +184,8 @@ class SimulationSpec(Spec):
 
     def prepare(self, graph: Graph, columns: Mapping[str, Floats] | None = None) -> Simulator:
         """Set up a request that passed `check`; `columns` has the values of `node_columns`."""
+        if self.curves:
+            return self.curves.simulator(self.seed)
         correlation = self._correlation()
         sampler: Sampler
         if self.sampler == "exact":

@@ -8,9 +8,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from wavefield_core.arrays import Floats
+from wavefield_core.curves.autoregression import COVARIATE, RESPONSE
 from wavefield_core.errors import InvalidInput
 from wavefield_core.graphs.graph import Graph
-from wavefield_core.regression.data import Numbers, Sample
+from wavefield_core.regression.data import Curves, Numbers, Sample
 from wavefield_core.regression.fitted import FitContext
 from wavefield_core.studies.split import Split
 from wavefield_core.studies.study import Study
@@ -55,6 +56,8 @@ class StudySpec(Spec):
 
     @model_validator(mode="after")
     def _has_a_regression(self) -> Self:
+        if self.simulation.curves:
+            return self
         if self.simulation.response is None:
             raise ValueError("a study needs simulation.response, the function to be estimated")
         if len(self.simulation.fields) == 1:
@@ -99,9 +102,10 @@ class StudySpec(Spec):
     def prepare(self, graph: Graph, columns: Mapping[str, Floats], limits: Limits) -> Study:
         """Set up a request that passed `plan`."""
         simulator, seed = self.simulation.prepare(graph, columns), self.simulation.seed
+        along = None if self.simulation.curves else graph
         return Study(
             simulator,
-            Split.of(simulator.n_rows, graph, self.learning_share, seed),
+            Split.of(simulator.n_rows, along, self.learning_share, seed),
             {label: estimator.fit for label, estimator in self.estimators.items()},
             self.independent_reference,
             self.level if self.coverage else None,
@@ -110,6 +114,10 @@ class StudySpec(Spec):
 
     def _stand_in(self, n_rows: int) -> Sample:
         """A sample of the right shape, since drawing a real one can be most of the work."""
+        if curves := self.simulation.curves:
+            grid = np.linspace(0, 1, curves.n_points)
+            rows = np.broadcast_to(grid, (n_rows, len(grid)))
+            return Sample((Curves(COVARIATE, rows, grid),), Curves(RESPONSE, rows, grid))
         response = self.simulation.response
         assert response is not None
         values = np.linspace(0, 1, n_rows)

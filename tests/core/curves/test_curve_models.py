@@ -1,4 +1,4 @@
-"""What both curve estimators promise: honest bands, the same answer in any batch, no silent gaps."""
+"""What both curve estimators promise: honest bands, one answer in any batch, no silent gaps."""
 
 from dataclasses import replace
 
