@@ -50,7 +50,7 @@ def jobs(api, worker, backlog):
 
 
 def endless_simulation():
-    return simulation(sampler="conclique", sweeps=10**8)
+    return simulation(sampler="conclique", sweeps=10**7, replications=1000)
 
 
 def test_jobs_finish_while_the_api_is_dead(cluster, worker, jobs):
