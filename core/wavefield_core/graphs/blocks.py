@@ -112,8 +112,10 @@ class _Cutter:
         for _ in range(_ROUNDS):
             if missing <= 0:
                 break
-            work = (self.parent, self.counted, self.load, self.touches, self.near)
-            left = _move_branches(*self.edges, order, *work, missing, connected)
+            tree = (*self.edges, order, self.parent)
+            left = _move_branches(
+                *tree, self.counted, self.load, self.touches, self.near, missing, connected
+            )
             if left == missing:
                 break
             missing = left

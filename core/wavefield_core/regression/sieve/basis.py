@@ -97,7 +97,7 @@ def _offsets(length: int, shape: tuple[int, ...]) -> Indices:
 @kernel("(f8[:, :, ::1],)")
 def _tensor_product(factors: Floats) -> Floats:
     n_axes, length, n_rows = factors.shape
-    values = factors[0]
+    values: Floats = factors[0]
     for axis in range(1, n_axes):
         wider = np.empty((len(values) * length, n_rows))
         for outer in range(len(values)):

@@ -127,7 +127,7 @@ def _usable_rows(
             low, high = options.domain[axis]
             reasons["lies outside the domain"] = (points[axis] < low) | (points[axis] > high)
         for reason, unusable in reasons.items():
-            if count := np.count_nonzero(unusable & used):
+            if count := int(np.count_nonzero(unusable & used)):
                 notes.append(f"Left out {_rows(count)} where {covariate.name!r} {reason}.")
                 used = used & ~unusable
     n_used = np.count_nonzero(used)

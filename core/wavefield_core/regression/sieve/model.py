@@ -17,7 +17,7 @@ from wavefield_core.regression.sieve.basis import Basis
 from wavefield_core.regression.sieve.cells import Cells
 from wavefield_core.regression.sieve.noise import NoiseVariance
 
-# Even one halving of each axis passes any usable basis size beyond this.
+# With more, even the two ends of each axis are too many points for an effect.
 MAX_COVARIATES = 15
 _MAX_EFFECT_POINTS = 40_000
 
@@ -68,7 +68,7 @@ class SieveModel(Fitted):
         """The one term of the model, which is the whole function of all covariates."""
         n_axes = len(self.covariates)
         count = min(points, int(_MAX_EFFECT_POINTS ** (1 / n_axes) + 1e-9))
-        ticks = np.linspace(*self.seen, count).T
+        ticks = np.linspace(self.seen[0], self.seen[1], count).T
         grid = np.array(np.meshgrid(*ticks, indexing="ij")).reshape(n_axes, -1)
         columns = self._evaluate(grid, level)
         axes = tuple(map(Numbers, self.covariates, grid))
@@ -163,7 +163,7 @@ class SieveModel(Fitted):
             repr(self.covariates[axis]) for axis in np.flatnonzero(missing.any(axis=1))
         )
         return (
-            f"No prediction for {np.count_nonzero(incomplete):,} of {len(incomplete):,} rows, "
+            f"No prediction for {np.count_nonzero(incomplete):,} of {incomplete.size:,} rows, "
             f"where a value of {names} is missing: the sieve needs every covariate.",
         )
 

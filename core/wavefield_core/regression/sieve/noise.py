@@ -88,7 +88,7 @@ def squared_bias(
     )
     occupied = weight > 0
     divisor = np.where(occupied, weight, 1.0)
-    noise /= divisor
+    noise = noise / divisor
     free_share = max(1 - rank / np.count_nonzero(occupied), 0.0)
     parts = np.array([weight, total**2 / divisor - free_share * noise, 2 * free_share * noise**2])
     nested = [count for axis in cells.shape for count in (axis, splits)]
