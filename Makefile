@@ -6,7 +6,8 @@ BIN := .venv/bin
 SYNC := $(UV) sync --frozen --inexact --quiet --python .tools/uv/bin/python
 
 .PHONY: run test check soak install install-dev install-peers openapi python-client typescript-client
-.PHONY: benchmark benchmark-samplers benchmark-tables benchmark-workers
+.PHONY: benchmark benchmark-samplers benchmark-tables benchmark-coverage
+.PHONY: benchmark-curves benchmark-accuracy benchmark-workers
 
 ## Start the service, fit and predict the counties example, and keep serving.
 run: install
@@ -55,6 +56,19 @@ benchmark-samplers: install
 ## Reproduce and time the tables of the wavelet paper.
 benchmark-tables: install-dev
 	$(BIN)/python -m benchmarks.paper_tables $(BENCHMARK_ARGS)
+
+## Measure how often the sieve's intervals cover the truth.
+benchmark-coverage: install-dev
+	$(BIN)/python -m benchmarks.sieve_coverage $(BENCHMARK_ARGS)
+
+## Time the curve estimators against scikit-learn, up to 100,000 curves.
+benchmark-curves: install-peers
+	$(BIN)/python -m benchmarks.curves_speed $(BENCHMARK_ARGS)
+
+## Score the default estimators against the peers' recorded errors. Needs WAVEFIELD_DATASETS.
+benchmark-accuracy: install-dev
+	$(BIN)/python -m benchmarks.adaptive_accuracy
+	$(BIN)/python -m benchmarks.curves_accuracy
 
 ## Time a study on one Celery worker and on two. Needs Redis and PostgreSQL.
 benchmark-workers: install-dev

@@ -20,10 +20,11 @@ import numpy as np
 
 from benchmarks.suite.case import Case, Setting
 from benchmarks.suite.cases import commands, fits, growth, queries, serving, simulations, uploads
-from benchmarks.suite.rows import Measure, Row, as_markdown, as_text
+from benchmarks.suite.rows import Absent, Measure, Row, as_markdown, as_text
 from benchmarks.suite.service import Service
 
 SUBJECTS = (uploads, fits, queries, serving, growth, simulations, commands)
+FAILED = "failed"
 METHOD = """\
 The ratio is the peer's time over Wavefield's. A time is the median of about a second of runs after
 one to warm up, or a single run if that takes over 3 s. Wavefield is timed through HTTP on loopback,
@@ -74,12 +75,15 @@ def run_cases(cases: list[Case], seed: int, shrink: int) -> Iterator[tuple[str, 
                         service.restart()
                     for row in case.run(Setting(service, Path(folder), rng, shrink)):
                         yield case.name, row
+                except Absent as error:
+                    yield case.name, _not_run(str(error))
                 except Exception as error:
                     traceback.print_exc()
-                    yield (
-                        case.name,
-                        Row("", Measure(None, result=str(error)[:200].strip()), Measure(None)),
-                    )
+                    yield case.name, _not_run(f"{FAILED}: {str(error)[:200]}")
+
+
+def _not_run(reason: str) -> Row:
+    return Row("", Measure(None, result=reason), Measure(None))
 
 
 def main() -> int:
@@ -109,7 +113,7 @@ def main() -> int:
     verdicts = Counter(row.verdict for _, row in rows)
     tally = ", ".join(f"{verdict} {count}" for verdict, count in verdicts.most_common())
     print(f"\n{heading}\n\n{METHOD}\n\n{as_markdown(rows)}\n\nTargets met: {tally}.")
-    return int("failed" in verdicts)
+    return int(any(row.ours.result.startswith(FAILED) for _, row in rows))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from scipy.special import ndtr
 
 from benchmarks.graphs import Network
 from benchmarks.scenarios import jump, surface, wave
+from benchmarks.suite.rows import Absent
 from tests.support.data import DATASETS
 from wavefield_core.arrays import Floats
 
@@ -99,7 +100,7 @@ def on_graph(network: Network, n_covariates: int, rng: np.random.Generator) -> P
 def lucas_houses(rng: np.random.Generator) -> Problem:
     folder = DATASETS / "lucas-houses"
     if not folder.exists():
-        raise FileNotFoundError("lucas-houses is absent; set WAVEFIELD_DATASETS to its parent")
+        raise Absent("lucas-houses is absent; set WAVEFIELD_DATASETS to its parent")
     nodes, edges = (
         pyarrow.parquet.read_table(folder / f"{name}.parquet") for name in ("nodes", "edges")
     )

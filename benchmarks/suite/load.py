@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from dataclasses import dataclass
 
+from benchmarks.suite.rows import Absent
 from tests.support.servers import Server
 
 SCRIPT = """
@@ -38,7 +39,7 @@ class Load:
 def send_load(server: Server, paths: list[str], body: str, connections: int, seconds: int) -> Load:
     """Post one JSON body to the paths in turn, as fast as the server answers."""
     if not shutil.which("wrk"):
-        raise FileNotFoundError("wrk is not installed")
+        raise Absent("wrk is not installed")
     script = server.folder / "load.lua"
     script.write_text(SCRIPT)
     options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "10s", "-s", script]

@@ -9,6 +9,10 @@ HEADINGS = [
 ]
 
 
+class Absent(Exception):
+    """A case needs a data set or a program that this machine lacks."""
+
+
 @dataclass(frozen=True)
 class Measure:
     """One side of a row. Where it could not run there is no time, and `result` says why."""
@@ -55,7 +59,7 @@ class Row:
     def verdict(self) -> str:
         ours, target = self.ours, self.target
         if ours.seconds is None:
-            return "failed"
+            return "not run"
         if (
             (target.most_seconds and ours.seconds > target.most_seconds)
             or (target.most_megabytes and ours.megabytes > target.most_megabytes)

@@ -15,6 +15,7 @@ from benchmarks.memory import PeakMemory
 from benchmarks.suite.inputs import Problem, Score, edge_columns
 from benchmarks.suite.rows import Measure
 from benchmarks.suite.timing import timed
+from benchmarks.suite.transport import TimedServer
 from tests.support.api import ARROW, WAIT, decode
 from tests.support.servers import WAVEFIELD, Server, environment
 from tests.support.services import family
@@ -22,7 +23,7 @@ from tests.support.services import family
 Json = dict[str, Any]
 
 
-class Service(Server):
+class Service(TimedServer):
     def workers(self) -> list[psutil.Process]:
         return family(self.process.pid)[1:]
 

@@ -7,11 +7,10 @@ from threading import Event
 
 import httpx
 import numpy as np
-import orjson
 
 from benchmarks.graphs import planar
 from benchmarks.suite.case import Case, Setting
-from benchmarks.suite.inputs import Problem, on_graph, take
+from benchmarks.suite.inputs import on_graph, take
 from benchmarks.suite.load import send_load
 from benchmarks.suite.peer_servers import Mlflow
 from benchmarks.suite.rows import Measure, Row, Target, duration
@@ -65,11 +64,11 @@ class Endpoint:
 class Rivals:
     """A context manager with both servers up, and a model of the same data in each."""
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, *, named: bool = False) -> None:
         self.service = setting.service
         self.problem = on_graph(planar(3000, setting.rng), 5, setting.rng)
         self.fit_request = self.service.store(self.problem)
-        self.mlflow = Mlflow(setting.folder, self.problem)
+        self.mlflow = Mlflow(setting.folder, self.problem, named=named)
         self.has_mlflow = self.mlflow.saving.seconds is not None
 
     def __enter__(self) -> "Rivals":
@@ -91,18 +90,22 @@ class Rivals:
 
     def theirs(self, rows: np.ndarray, measure: Callable[[Endpoint], Measure]) -> Measure:
         if not self.has_mlflow:
-            return replace(self.mlflow.saving, ran=Mlflow.RAN)
-        body = _mlflow_body(self.problem, rows)
-        return replace(measure(Endpoint(self.mlflow, Mlflow.PATH, body)), ran=Mlflow.RAN)
+            return replace(self.mlflow.saving, ran=self.mlflow.ran)
+        x = np.column_stack([self.problem.new[name][rows] for name in self.problem.covariates])
+        body = self.mlflow.body(x)
+        return replace(measure(Endpoint(self.mlflow, Mlflow.PATH, body)), ran=self.mlflow.ran)
 
 
 def one_row(setting: Setting) -> Iterator[Row]:
+    with Rivals(setting, named=True) as rivals:
+        peers = [rivals.theirs(ONE_ROW, Endpoint.throughput)]
     with Rivals(setting) as rivals:
-        peer = rivals.theirs(ONE_ROW, Endpoint.throughput)
+        peers.append(rivals.theirs(ONE_ROW, Endpoint.throughput))
         for estimator in ("sieve", "adaptive"):
             ours = rivals.ours(ONE_ROW, estimator)
             task = f"One-row /predict from `{estimator}`, on {CONNECTIONS} connections"
-            yield Row(task, ours.throughput(), peer, Target(least_ratio=5))
+            throughput = ours.throughput()
+            yield from (Row(task, throughput, peer, Target(least_ratio=5)) for peer in peers)
 
         request = setting.service.store(on_graph(planar(25_000, setting.rng), 5, setting.rng))
         measured = Event()
@@ -154,12 +157,6 @@ def start_up(setting: Setting) -> Iterator[Row]:
     warm = replace(fit(once=False), ran="Wavefield, warm")
     target = Target(most_seconds=warm.seconds + NOTHING_COMPILED.most_seconds)
     yield Row("The first fit after it, of 330 nodes", first_fit, warm, target)
-
-
-def _mlflow_body(problem: Problem, rows: np.ndarray) -> bytes:
-    """Its cheapest form: a bare array, which makes no data frame."""
-    x = np.column_stack([problem.new[name][rows] for name in problem.covariates])
-    return orjson.dumps({"inputs": x}, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 CASES = [
