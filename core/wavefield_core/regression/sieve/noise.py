@@ -82,13 +82,13 @@ def squared_bias(
     n_axes, n_cells = len(cells.shape), np.prod(cells.shape)
     splits = next((s for s in (4, 3, 2) if s**n_axes <= _MAX_SUBCELLS // n_cells), 1)
     index = Cells(cells.lower, cells.upper, splits * cells.matrix).locate(rows.points)[0]
-    weight, total, noise = (
+    weight, total, total_noise = (
         np.bincount(index, values, n_cells * splits**n_axes)
         for values in (rows.weights, rows.weights * residuals, rows.weights * variances)
     )
     occupied = weight > 0
     divisor = np.where(occupied, weight, 1.0)
-    noise = noise / divisor
+    noise = total_noise / divisor
     free_share = max(1 - rank / np.count_nonzero(occupied), 0.0)
     parts = np.array([weight, total**2 / divisor - free_share * noise, 2 * free_share * noise**2])
     nested = [count for axis in cells.shape for count in (axis, splits)]
