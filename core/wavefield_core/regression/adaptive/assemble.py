@@ -18,9 +18,13 @@ _SAMPLED_ROWS = 4000
 
 def tables_of(learner: Learner) -> tuple[Floats, tuple[Table, ...]]:
     """The level and the terms' tables, laid out as `AdaptiveModel` describes."""
-    level, tables = _smooth_tables(learner.smooth)
+    # The priors and the noise were learned from the same rows, which tells in a small sample.
+    level, tables = _smooth_tables(learner.smooth, 1 + 30 / (len(learner.response) + 60))
     level[1] += (learner.level_doubt() - 1) * learner.smooth.posterior.covariance[0, 0]
-    rough = [detail.table(learner.smooth) for detail in learner.details.values()]
+    rough = [
+        detail.table(learner.smooth, 1 - learner.linear_share)
+        for detail in learner.details.values()
+    ]
     for table in rough + [crowd.table() for crowd in learner.crowds]:
         average, parts = _purified(table, learner.places)
         level[0] += average
@@ -28,13 +32,13 @@ def tables_of(learner: Learner) -> tuple[Floats, tuple[Table, ...]]:
     return level, tuple(tables)
 
 
-def _smooth_tables(smooth: Smooth) -> tuple[Floats, list[Table]]:
+def _smooth_tables(smooth: Smooth, caution: float) -> tuple[Floats, list[Table]]:
     """The smooth terms, with their joint covariance in compressed form.
 
     The errors that move the terms most are kept as loadings, since those are the ones that
     cancel between correlated covariates. What is left counts as independent between terms.
     """
-    mean, covariance = smooth.posterior.mean, smooth.posterior.covariance
+    mean, covariance = smooth.posterior.mean, caution * smooth.posterior.covariance
     design = smooth.design[:, :: -(-smooth.design.shape[1] // _SAMPLED_ROWS)]
     spreads = np.sqrt(covariance.diagonal())
     values, vectors = np.linalg.eigh(covariance / spreads / spreads[:, None])
@@ -81,18 +85,17 @@ def neighbourhood_of(
     errors = learner.errors
     informed = graph.adjacency @ observed.astype(np.float64) > 0
     if not (errors.network and errors.dependence):
-        nothing = np.zeros(graph.n_nodes, np.float32)
-        return Neighbourhood(nothing, nothing, nothing, observed, informed, 0.0, 1.0, 0.0, 0.0, 0.0)
+        nothing = np.tile(np.array([0, 0, 0, 1], np.float32), (graph.n_nodes, 1))
+        return Neighbourhood(nothing, observed, informed)
     means = errors.field(learner.residuals - drift[observed])
     variances = errors.unit * errors.field_variances
+    exposures = np.clip(1 - errors.field(errors.field_scale), 0, 1)
     whole = means[observed] + drift[observed] / errors.field_scale
     law, edge = errors.dependence, float(errors.network.adjacency.data.mean())
     averages = law.family.averages
     anchor = law.kappa + (0.0 if averages else float(errors.network.diagonal(averages).min()))
     return Neighbourhood(
-        means.astype(np.float32),
-        drift.astype(np.float32),
-        variances.astype(np.float32),
+        np.column_stack([means, variances, drift, exposures]).astype(np.float32),
         observed,
         informed,
         marginal=float(np.mean(whole**2 + variances[observed])),
@@ -104,25 +107,25 @@ def neighbourhood_of(
 
 
 def noise_of(learner: Learner, marginal: float) -> Noise:
-    """The errors' law for a row of median weight, with intervals calibrated on the residuals."""
+    """The errors' law for a row of unknown weight, with intervals calibrated on the residuals."""
     errors, n_rows = learner.errors, len(learner.residuals)
     left = freedom_left(n_rows, learner.freedom)
-    alone = errors.unit * errors.noise + marginal * errors.field_scale**2
-    near, far = (
-        _calibrated(np.abs(residuals) * np.sqrt(n_rows / left / variances), left)
-        for residuals, variances in (
-            errors.leave_one_out(learner.residuals),
-            (learner.residuals, alone),
-        )
-    )
-    return Noise(learner.scale.tables, errors.unit * errors.nugget, near, far, left)
+    noise, beside_others = errors.variances_unweighted()
+    unforeseen, _ = errors.leave_one_out(learner.residuals)
+    near = _calibrated(unforeseen / np.sqrt(beside_others * left / n_rows), left)
+    alone = noise + marginal * errors.field_scale**2
+    far = _calibrated(learner.residuals / np.sqrt(alone * left / n_rows), left)
+    variance = errors.unit * errors.nugget * errors.typical_variance
+    return Noise(learner.scale.tables, variance, near, far, left)
 
 
 def _calibrated(scores: Floats, freedom: float) -> Floats:
     """The scores' own quantiles where enough of them lie beyond, and Student's where few do."""
     tails = 2 * special.ndtr(-NORMAL_QUANTILES)
     beyond = tails * len(scores)
-    seen = np.quantile(scores, np.minimum((1 - tails) * (1 + 1 / len(scores)), 1.0), method="lower")
+    seen = np.quantile(
+        np.abs(scores), np.minimum((1 - tails) * (1 + 1 / len(scores)), 1.0), method="lower"
+    )
     student = np.abs(special.stdtrit(freedom, tails / 2))
     trust = beyond**2 / (beyond**2 + 25)
     # A few absurd responses must not widen every interval.

@@ -79,8 +79,8 @@ class Placer:
     def __call__(self, covariates: Sequence[Variable]) -> tuple[Floats, Floats, Flags]:
         """Place one covariate for each axis.
 
-        Returns the (n_axes, n_rows) places, how far each row lies outside the ranges seen (the largest excess,
-        as a share of its range), and whether it has a category that was not seen.
+        Returns the (n_axes, n_rows) places, how far each row lies outside the ranges seen (the
+        largest excess, as a share of its range), and whether it has an unseen category.
         """
         places = np.array([covariate.values for covariate in covariates], np.float64)
         excess, unseen = np.zeros(places.shape[1]), np.zeros(places.shape[1], np.bool_)
@@ -99,28 +99,35 @@ def _place(
     unseen: Flags,
 ) -> None:
     """Replace each value by its place."""
+    found = np.empty(256, np.uint32)
     for axis in range(len(values)):
         first, last = offsets[axis], offsets[axis + 1] - 1
-        for row in range(values.shape[1]):
-            value = values[axis, row]
-            if last < first or np.isnan(value):
-                values[axis, row] = np.nan
-                continue
-            below, span = np.uint64(first), np.uint64(last + 1 - first)
+        if last < first:
+            values[axis] = np.nan
+            continue
+        for start in range(0, values.shape[1], len(found)):
+            run = values[axis, start : start + len(found)]
+            # A run of rows is bisected in step, so that no comparison waits for another.
+            found[: len(run)] = first
+            span = last + 1 - first
             while span > 1:
-                half = span >> np.uint64(1)
-                below += half * np.uint64(knots[below + half] <= value)
-                span -= half
-            place = places[below]
-            if categorical[axis]:
-                if value != knots[below]:
-                    place = np.nan
-                    unseen[row] = True
-            elif knots[first] <= value < knots[last]:
-                above = below + np.uint64(1)
-                share = (value - knots[below]) / (knots[above] - knots[below])
-                place += share * (places[above] - place)
-            elif value != knots[last]:
-                beyond = abs(value - knots[below]) / (knots[last] - knots[first])
-                excess[row] = max(excess[row], beyond)
-            values[axis, row] = place
+                half = np.uint32(span // 2)
+                for i in range(len(run)):
+                    found[i] += half * np.uint32(knots[found[i] + half] <= run[i])
+                span -= span // 2
+            for i in range(len(run)):
+                value, below = run[i], found[i]
+                if np.isnan(value):
+                    continue
+                place, above = places[below], below + np.uint32(1)
+                if categorical[axis]:
+                    if value != knots[below]:
+                        place = np.nan
+                        unseen[start + i] = True
+                elif knots[first] <= value < knots[last]:
+                    share = (value - knots[below]) / (knots[above] - knots[below])
+                    place += share * (places[above] - place)
+                elif value != knots[last]:
+                    beyond = abs(value - knots[below]) / (knots[last] - knots[first])
+                    excess[start + i] = max(excess[start + i], beyond)
+                run[i] = place

@@ -83,7 +83,7 @@ class Chain:
         return Posterior(gram, self.moments[slots], self.variances[slots]), slots
 
     def advance(
-        self, blocks: Sequence[Block], rng: np.random.Generator, heat: float = 1.0
+        self, blocks: Sequence[Block], rng: np.random.Generator, heat: float
     ) -> tuple[Posterior, Floats]:
         """One epoch: revise the priors of `blocks`, move the atoms, and revise the noise level.
 

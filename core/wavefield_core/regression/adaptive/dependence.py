@@ -17,11 +17,13 @@ from wavefield_core.regression.adaptive.solvers import Solver, solver_for
 # The search walks on a lattice, so that rounding cannot move its result: log κ and the log of
 # the independent variance, each in steps of this size, between these bounds.
 _STEP = (0.35, 0.25)
-_BOUNDS = ((-26, 6), (-18, 22))
+_BOUNDS = ((-26, 0), (-18, 22))
 _START = (-6, -2)
 _MOVES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1))
 # The log likelihood that dependence must gain over independent errors.
-_PRICE = 0.5
+_PRICE = 1.5
+# A family that loses by this much is not tried again.
+_DECISIVE = 40.0
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ class Network:
         self.graph, self.observed = graph, observed
         sums = graph.adjacency.sum(axis=1)
         self.adjacency = graph.adjacency / sums[sums > 0].mean()
-        self._factorise = solver_for(graph)
+        self._factorise, self.exact = solver_for(graph)
+        self.settled = False
         self.diagonal = cache(self._diagonal)
         self.prior = cache(self._prior)
 
@@ -148,7 +151,8 @@ class Likelihood:
         self._families = [family for family in FAMILIES if (family.sign > 0) == attracts]
 
     def __call__(self, law: Dependence | None) -> float:
-        return self._verdict(law).likelihood
+        """The log likelihood, with a faint preference for short ranges where it is flat."""
+        return self._verdict(law).likelihood + (0.25 * np.log(law.kappa / 0.1) if law else 0.0)
 
     def _judge(self, law: Dependence | None) -> _Verdict:
         network, both = self._network, self._both
@@ -161,14 +165,21 @@ class Likelihood:
             volume += factor.log_determinant - network.prior(law.family, law.kappa)[1]
         (squares, cross), (_, mass) = weighted.T @ both
         misfit, freedom = max(squares - cross**2 / mass, 1e-300), len(both) - 1
-        likelihood = -0.5 * (freedom * np.log(misfit) + volume + np.log(mass))
+        # Bethe's determinant misses the one smooth mode, whose term the level's would cancel.
+        volume += np.log(mass if network.exact else evidence.sum())
+        likelihood = -0.5 * (freedom * np.log(misfit) + volume)
         return _Verdict(likelihood, cross / mass, misfit / freedom / mass)
 
     def best(self, start: Dependence | None) -> Dependence | None:
         """Climb from `start`, if there is one, in each family. None means independence."""
         origin = start or Dependence(FAMILIES[0], _START)
-        rivals = [replace(origin, family=family) for family in self._families]
-        best = max((_climb(self, law, 2 if law == start else 4) for law in rivals), key=self)
+        families = self._families
+        if start and start.family in families and self._network.settled:
+            families = [start.family]
+        rivals = [replace(origin, family=family) for family in families]
+        rivals = [_climb(self, law, 2 if law == start else 4) for law in rivals]
+        best = max(rivals, key=self)
+        self._network.settled |= self(best) > min(map(self, rivals)) + _DECISIVE
         other = max((replace(best, exponent=exponent) for exponent in (0.0, 0.5, 1.0)), key=self)
         best = _climb(self, _climb(self, other if self(other) > self(best) + 2 else best, 2), 1)
         return best if self(best) > self(None) + _PRICE else None
@@ -178,11 +189,11 @@ class Likelihood:
 
         The level rests on the longest range, which is what the data say least about.
         """
-        centre = chosen or Dependence(FAMILIES[1], (0, 4))
+        centre = chosen or Dependence(FAMILIES[1], (-2, 6))
         line = [_moved(centre, (step, -step // 4), 1) for step in range(-8, 5, 2)]
         laws = list(dict.fromkeys(line))
         verdicts, taken = [self._verdict(law) for law in laws], self._verdict(chosen)
-        logs = np.array([v.likelihood for v in verdicts]) + 0.25 * np.log([a.kappa for a in laws])
+        logs = np.array([self(law) for law in laws])
         spreads = [v.variance + (v.level - taken.level) ** 2 for v in verdicts]
         return max(
             float(np.average(spreads, weights=np.exp(logs - logs.max()))) / taken.variance, 1

@@ -1,6 +1,7 @@
 """Jumps, spikes and fast oscillations along one or two covariates, averaged over a posterior."""
 
 from dataclasses import dataclass
+from math import comb
 
 import numpy as np
 
@@ -51,6 +52,7 @@ class Detail:
 
     Rows are pooled on a fine grid, so the chain's cost stops growing with their number. Smooth
     functions of the same covariates are the atoms' rivals for one signal, and move with them.
+    The chain takes the noise variance to be `caution` times what the residuals show.
     """
 
     def __init__(self, axes: tuple[int, ...], places: Floats) -> None:
@@ -69,17 +71,26 @@ class Detail:
         self._tour = np.lexsort((own[-1], np.floor(own[0] * n_rows**0.5 / 2)))
         self._draws: list[_Draw] = []
         self.fitted = np.zeros(n_rows)
+        self.caution = 1.0
 
     @property
     def freedom(self) -> float:
         return float(np.mean([draw.freedom for draw in self._draws]))
 
-    def local_median(self, values: Floats) -> Floats:
-        """For each of `rows`, the median of its value and those of four rows beside it."""
-        padded = np.pad(values[self._tour], 2, "reflect")
-        medians = np.empty(len(values))
-        medians[self._tour] = np.sort(np.lib.stride_tricks.sliding_window_view(padded, 5))[:, 2]
-        return medians
+    def strangeness(self, response: Floats, residuals: Floats, spreads: Floats) -> Floats:
+        """How many `spreads` each row lies from the fit or, if less, from the rows beside it.
+
+        A spike has several rows that agree. The more lone outliers there are, the more it takes.
+        """
+        for reach in (2, 3, 5, 8, 12):
+            windows = np.lib.stride_tricks.sliding_window_view(response[self._tour], 2 * reach + 1)
+            medians = np.empty(len(response))
+            medians[self._tour] = np.pad(np.sort(windows)[:, reach], reach, "edge")
+            scores = np.minimum(np.abs(residuals), np.abs(response - medians)) / spreads
+            lone = np.mean(scores > 6)
+            if len(scores) * comb(2 * reach + 1, reach) * lone ** (reach + 1) < 0.005:
+                break
+        return scores
 
     def rivals_in(self, smooth: Smooth) -> Indices:
         """The level, and the columns of the same covariates that carry most."""
@@ -116,7 +127,9 @@ class Detail:
                 self._cool(chain, 2 + 2 * chain.n_atoms // 3, rng)
             states: list[tuple[Posterior, Floats]] = []
             while len(states) < 1.3 * (4 + chain.n_atoms):
-                states.append(chain.advance(blocks if len(states) % 6 == 2 else [], rng))
+                states.append(
+                    chain.advance(blocks if len(states) % 6 == 2 else [], rng, self.caution)
+                )
             kept = np.linspace(len(states) // 3, len(states) - 1, _DRAWS_A_CYCLE).astype(int)
             self._draws += [_Draw.of(*states[k], rng) for k in kept]
         means, drawn = self._render(cells.points)
@@ -130,7 +143,7 @@ class Detail:
     def _cool(self, chain: Chain, epochs: int, rng: np.random.Generator) -> None:
         """Heat lets large atoms leave the places where small ones have patched them in."""
         for heat in np.geomspace(_HEAT[len(self.axes)], 1, epochs):
-            chain.advance([], rng, heat)
+            chain.advance([], rng, heat * self.caution)
 
     def _render(self, points: Floats) -> Floats:
         """(2, n_draws, n_points) values: with the mean coefficients, and with the drawn ones."""
@@ -139,8 +152,8 @@ class Detail:
             atoms.superpose(draw.atoms, draw.coefficients, points, atoms.PROFILES, total)
         return totals.swapaxes(0, 1)
 
-    def table(self, smooth: Smooth) -> Table:
-        """The posterior mean, and the variance that the smooth terms' own does not include."""
+    def table(self, smooth: Smooth, share: float) -> Table:
+        """A `share` of the posterior mean, and the variance that the smooth terms' own lacks."""
         grid = np.indices(self._shape).reshape(len(self.axes), -1) / (self._shape[0] - 1)
         means, drawn = self._render(grid)
         places = np.zeros((len(smooth.places), grid.shape[1]))
@@ -154,6 +167,6 @@ class Detail:
         # Faint atoms point to others just too faint to find, which the prior does not allow for.
         faint = sum(d.n_faint for d in self._draws) / (1 + sum(len(d.atoms) for d in self._draws))
         variance = (1 + 1.5 * faint) * (drawn - undone.T @ np.vstack(basis)).var(axis=0)
-        values = np.stack([means.mean(axis=0), variance], axis=-1).reshape(*self._shape, 2)
+        values = np.stack([share * means.mean(axis=0), variance], axis=-1).reshape(*self._shape, 2)
         padded = np.pad(values, [(0, 1)] * len(self.axes) + [(0, 0)])
         return Table(self.axes, padded.astype(np.float32))

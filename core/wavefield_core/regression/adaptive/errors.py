@@ -16,8 +16,9 @@ _LANCZOS_STEPS = 6
 
 
 def bulk(scores: Floats) -> float:
-    """A standard deviation that the largest tenth of the scores cannot move."""
-    return max(float(np.quantile(np.abs(scores), 0.9, method="lower")) / 1.645, 1e-4)
+    """A standard deviation that the largest tenth of the scores cannot move, nor a quarter far."""
+    quartile, decile = np.quantile(np.abs(scores), [0.75, 0.9], method="lower")
+    return float(max(min(decile / 1.645, 3 * quartile / 1.15), 1e-4))
 
 
 def inflation(scores: Floats) -> Floats:
@@ -96,6 +97,15 @@ class Errors:
     def outlying(self) -> Flags:
         """The rows that have lost more than half their weight."""
         return self.surplus > self._surprise
+
+    def variances_unweighted(self) -> tuple[Floats, Floats]:
+        """The noise's variance and the leave-one-out one, for a row whose weight is not known."""
+        noise = self.noise * (self.typical_variance / self.variances)
+        return self.unit * noise, self.unit * (self._surprise - self.noise + noise)
+
+    @property
+    def typical_variance(self) -> float:
+        return float(np.minimum(self.variances, np.quantile(self.variances, 0.98)).mean())
 
     def leave_one_out(self, residuals: Floats) -> tuple[Floats, Floats]:
         """What the other rows cannot foresee of each residual, and the variance of that."""

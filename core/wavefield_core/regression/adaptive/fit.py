@@ -25,6 +25,7 @@ _FEWEST_FOR_TREES = 150
 # With more rows than this the likelihood is judge enough of what is not linear.
 _MOST_FOR_HEDGING = 1500
 _REGIONS = 5
+_LONG_RANGE = 0.01
 _DRIFT_COVARIATES = 10
 
 
@@ -80,6 +81,7 @@ def _learn(learner: Learner, sample: Sample, interactions: bool, context: FitCon
     learner.fit_errors()
     for number in (1, 2, 3):
         context.progress(0.2 * number - 0.1)
+        learner.refine()
         learner.fit_smooth(new_pairs=interactions and number < 3)
         learner.fit_details(final=number == 3)
         context.progress(0.2 * number)
@@ -87,7 +89,7 @@ def _learn(learner: Learner, sample: Sample, interactions: bool, context: FitCon
             learner.fit_errors(rescale=number == 2, search=True)
             learner.fit_errors(rescale=True)
     n_rows, network = len(learner.response), learner.errors.network
-    if network and n_rows <= _MOST_FOR_HEDGING and learner.detail_freedom < 4:
+    if network and n_rows <= _MOST_FOR_HEDGING:
         regions = connected_blocks(network.graph, _REGIONS, observed=sample.response.present)
         learner.hedge(regions[network.observed])
     flexible = interactions and len(learner.axes) > 1 and learner.linear_share < 0.2
@@ -120,10 +122,11 @@ def fit_adaptive(sample: Sample, context: FitContext, *, interactions: bool = Tr
     neighbourhood = None
     if sample.graph:
         drift = _drift(learner, sample, tables)
-        if drift is None:
-            drift = np.zeros(sample.n_rows)
-        else:
-            # The field then need not average zero, and m alone should still suit a typical row.
+        law = learner.errors.dependence
+        unanchored = drift is not None or (law and law.family.averages and law.kappa < _LONG_RANGE)
+        drift = np.zeros(sample.n_rows) if drift is None else drift
+        if unanchored:
+            # The field could then carry any level, and m alone should still suit a typical row.
             offset = np.average(learner.residuals, weights=learner.errors.plain_weights)
             level[0] += offset
             learner.residuals -= offset

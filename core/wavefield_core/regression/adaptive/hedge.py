@@ -12,12 +12,13 @@ from wavefield_core.regression.adaptive.smooth import Smooth
 
 
 def linear_hedge(
-    smooth: Smooth, errors: Errors, response: Floats, regions: Indices
+    smooth: Smooth, errors: Errors, response: Floats, detail: Floats, regions: Indices
 ) -> tuple[float, Floats]:
     """The weight that a plain linear fit earns, and how its coefficients differ from the fit's.
 
     Each region is left out in turn. The weight is a soft one-standard-error rule: the line has
-    half of it when the curves predict the regions better by one standard error.
+    half of it when the curves predict the regions better by one standard error. `detail` is the
+    rough part of the fit, which is not refitted.
     """
     straight = np.concatenate([[0], *(b.columns for b in smooth.blocks if len(b.spectra) == 1)])
     lines, weights = smooth.design[straight], errors.plain_weights
@@ -32,9 +33,13 @@ def linear_hedge(
         held = regions == region
         blind = replace(errors, surplus=np.where(held, np.inf, errors.surplus))
         weighted = blind.precision(smooth.design)
-        posterior = Posterior(weighted @ smooth.design.T, weighted @ response, smooth.variances)
+        posterior = Posterior(
+            weighted @ smooth.design.T, weighted @ (response - detail), smooth.variances
+        )
         posterior.learn(smooth.blocks)
-        left = response - np.array([posterior.mean @ smooth.design, least_squares(~held) @ lines])
+        left = response - np.array(
+            [posterior.mean @ smooth.design + detail, least_squares(~held) @ lines]
+        )
         misses[:, held] = (left - blind.explained(left))[:, held]
     gains = weights * (misses[1] ** 2 - misses[0] ** 2)
     advantage = gains.sum() / (gains.std() * len(gains) ** 0.5 + 1e-300)

@@ -1,4 +1,4 @@
-"""The steps of a fit: smooth terms, interactions, detail and the errors' law, each given the rest."""
+"""The steps of a fit: smooth terms, pairs, detail and the errors' law, each given the rest."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,21 +8,17 @@ import numpy as np
 
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.regression.adaptive.axes import Axis
+from wavefield_core.regression.adaptive.catalogue import Catalogue
 from wavefield_core.regression.adaptive.crowds import Crowd
 from wavefield_core.regression.adaptive.dependence import Likelihood, Network
 from wavefield_core.regression.adaptive.detail import Detail
 from wavefield_core.regression.adaptive.errors import Errors, bulk, inflation
 from wavefield_core.regression.adaptive.hedge import linear_hedge
-from wavefield_core.regression.adaptive.pairs import Pairs
 from wavefield_core.regression.adaptive.roughness import rough_axes
 from wavefield_core.regression.adaptive.scale import Scale
 from wavefield_core.regression.adaptive.smooth import Smooth
-from wavefield_core.regression.adaptive.terms import MAX_MODES, is_crowd, main_terms
 from wavefield_core.regression.adaptive.trees import Forest, boost
 
-# The main effects get at most this many columns of the design, and this many values in all.
-_MAIN_COLUMNS = 240
-_MAIN_VALUES = 120_000_000
 _MAX_ROUGH_PAIRS = 2
 
 
@@ -43,13 +39,11 @@ class Learner:
     ) -> None:
         self.axes, self.places, self.response, self._rng = axes, places, response, rng
         n_rows = len(response)
-        columns = min(_MAIN_COLUMNS, n_rows // 3, _MAIN_VALUES // n_rows)
-        n_modes = int(np.clip(columns // len(axes), 5, MAX_MODES))
-        self._pairs = Pairs(axes, places)
-        self.smooth = Smooth(main_terms(axes, places, n_modes), places, self._pairs.max_columns)
-        self.scale = Scale(axes, places)
+        self._catalogue = catalogue = Catalogue(axes, places)
+        self.smooth = Smooth(catalogue.main_terms(), places, catalogue.max_columns)
+        self.scale = Scale(catalogue)
         self.details: dict[tuple[int, ...], Detail] = {}
-        self.crowds = [Crowd(k, axis, places[k]) for k, axis in enumerate(axes) if is_crowd(axis)]
+        self.crowds = [Crowd(k, axes[k], places[k]) for k in catalogue.crowds]
         self.forest: Forest | None = None
         self.tree_freedom = self.linear_share = 0.0
         self.level_doubt: Callable[[], float] = lambda: 1.0
@@ -65,13 +59,9 @@ class Learner:
     @property
     def freedom(self) -> float:
         """The effective degrees of freedom of m."""
-        apart = self.detail_freedom
+        apart = sum(detail.freedom for detail in self.details.values())
         apart += sum(crowd.freedom for crowd in self.crowds) + self.tree_freedom
         return float(self.smooth.posterior.freedom.sum()) + apart
-
-    @property
-    def detail_freedom(self) -> float:
-        return sum(detail.freedom for detail in self.details.values())
 
     def _inflation(self, scores: Floats) -> Floats:
         return inflation(scores) if self._robust else np.ones(len(scores))
@@ -89,13 +79,26 @@ class Learner:
 
     def fit_smooth(self, *, new_pairs: bool) -> None:
         """Refit under the errors' present law, with a trial of the most promising interactions."""
+        smooth = self.smooth
         if new_pairs:
             scores, kept = self.errors.precision(self.residuals), self._interactions()
-            self.smooth.add(self._pairs.promising(scores, self.errors.weights, kept))
-        self.smooth.weigh(self.errors.precision)
+            smooth.add(self._catalogue.promising(scores, self.errors.weights, kept))
+        smooth.weigh(self.errors.precision)
         self._refit_smooth(2)
-        self.smooth.drop_idle_pairs()
+        smooth.drop(smooth.idle_pairs())
         self._refit_smooth(0)
+
+    def refine(self) -> None:
+        """Give more functions to the terms that need them; `fit_smooth` must follow."""
+        coarse, fine, room = [], [], self.smooth.spare_columns
+        for term in self.smooth.saturated():
+            finer = self._catalogue.finer(term)
+            if finer and finer.size - term.size <= room:
+                coarse.append(term)
+                fine.append(finer)
+                room -= finer.size - term.size
+        self.smooth.drop(coarse)
+        self.smooth.add(fine)
 
     def _interactions(self) -> list[tuple[int, ...]]:
         return [term.axes for term in self.smooth.columns if len(term.axes) == 2]
@@ -110,7 +113,11 @@ class Learner:
         singles = [(k,) for k in range(len(self.axes))]
         closed = [axes for axes in self._interactions() + singles if axes not in self.details]
         working = self.errors.leave_one_out(self.residuals)
-        for axes in rough_axes(closed, self.axes, self.places, *working):
+        # Rare values that cannot be discounted as outliers would each pass for a spike.
+        squares = working[0] ** 2 / working[1]
+        kurtosis = float(np.mean(squares**2)) / max(float(squares.mean()) ** 2, 1e-300)
+        caution = 1.0 if self._robust else max(kurtosis / 3, 1.0)
+        for axes in rough_axes(closed, self.axes, self.places, *working, caution):
             if len(axes) == 2:
                 if sum(len(taken) == 2 for taken in self.details) == _MAX_ROUGH_PAIRS:
                     continue
@@ -119,6 +126,7 @@ class Learner:
                 self._refit_smooth(0)
             self.details[axes] = Detail(axes, self.places)
         for detail in list(self.details.values()):
+            detail.caution = caution
             self._advance(detail, final)
         if self.details or self.crowds:
             self._refit_smooth(1)
@@ -129,10 +137,10 @@ class Learner:
         columns = detail.rivals_in(smooth)
         before = smooth.posterior.mean[columns]
         response = unforeseen + detail.fitted + (before @ smooth.design[columns])[rows]
-        # A row is an outlier only if the rows beside it disagree with it too.
-        strange = np.minimum(np.abs(unforeseen), np.abs(response - detail.local_median(response)))
-        spread = np.sqrt(variances)
-        weights = 1 / (variances * self._inflation(strange / spread / bulk(unforeseen / spread)))
+        spreads = np.sqrt(variances) * bulk(unforeseen / np.sqrt(variances))
+        weights = 1 / (
+            variances * self._inflation(detail.strangeness(response, unforeseen, spreads))
+        )
         self.residuals[rows] += detail.fitted
         after = detail.sample(smooth, columns, response, weights, self._rng, final=final)
         self._shift_smooth(columns, after - before)
@@ -148,7 +156,7 @@ class Learner:
         unforeseen, variances = errors.leave_one_out(self.residuals)
         scale, law = errors.scale, errors.dependence
         if rescale:
-            scale = self.scale.refit(unforeseen**2 / variances * errors.scale**2)
+            scale = self.scale.refit(unforeseen / np.sqrt(variances) * errors.scale, self._robust)
             variances = variances * (scale / errors.scale) ** 2
         scores = unforeseen / np.sqrt(variances)
         surplus = (self._inflation(scores / bulk(scores)) - 1) * variances / errors.unit
@@ -164,8 +172,14 @@ class Learner:
 
     def hedge(self, regions: Indices) -> None:
         """Move towards a linear fit as far as leaving out each of the `regions` supports."""
-        target = self.residuals + self._smooth_part
-        self.linear_share, difference = linear_hedge(self.smooth, self.errors, target, regions)
+        rough = np.zeros(len(regions))
+        for detail in self.details.values():
+            rough[detail.rows] += detail.fitted
+        target = self.residuals + self._smooth_part + rough
+        self.linear_share, difference = linear_hedge(
+            self.smooth, self.errors, target, rough, regions
+        )
+        self.residuals += self.linear_share * rough
         change = self.linear_share * difference
         self._shift_smooth(np.arange(len(change)), change)
         self.smooth.posterior.covariance += np.outer(change, change) / 2

@@ -7,11 +7,18 @@ import numpy as np
 from scipy import special
 
 from wavefield_core.arrays import Floats
+from wavefield_core.compiled import kernel
 from wavefield_core.errors import InvalidInput
 from wavefield_core.regression.adaptive.axes import Axis, Placer
-from wavefield_core.regression.adaptive.neighbourhood import Neighbourhood, Surroundings
-from wavefield_core.regression.adaptive.scale import scale_of
-from wavefield_core.regression.adaptive.tables import Table, TableSum
+from wavefield_core.regression.adaptive.neighbourhood import (
+    DRIFT,
+    EXPOSURE,
+    MEAN,
+    VARIANCE,
+    Neighbourhood,
+)
+from wavefield_core.regression.adaptive.scale import REACH
+from wavefield_core.regression.adaptive.tables import Singles, Table, TableSum
 from wavefield_core.regression.adaptive.trees import Forest
 from wavefield_core.regression.data import Categories, Numbers, Query
 from wavefield_core.regression.fitted import Columns, Effect, Fitted, Prediction
@@ -19,12 +26,13 @@ from wavefield_core.regression.fitted import Columns, Effect, Fitted, Prediction
 # The normal quantiles at which the calibrated ones are stored.
 NORMAL_QUANTILES = np.array([0.0, 0.67, 1.0, 1.28, 1.645, 1.96, 2.33, 2.58, 3.0, 3.5, 8.5])
 _MAX_SURFACE_POINTS = 60
-_ROWS_AT_ONCE = 8192
+_NO_GRAPH = Neighbourhood(np.empty((0, 4), np.float32), np.empty(0, bool), np.empty(0, bool))
+_DIAGNOSTICS = ("std_error", "mean_lower", "mean_upper", "lower", "upper", "noise_sd", "support")
 
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """The errors are exp(Σ `tables` / 2) times a field plus independent noise of `variance`.
+    """The errors are a field plus independent noise of variance exp(Σ `tables`) · `variance`.
 
     `near` and `far` are quantiles of the standardised absolute error, for a row whose neighbours
     are known and for one about which the graph says nothing. `freedom` is what the fit left.
@@ -43,7 +51,7 @@ class AdaptiveModel(Fitted):
 
     A table's first function is its term's estimate, and its second a variance of its own. The
     rest are loadings on standard normal errors that all terms share; `level` is laid out alike.
-    All but `centre` is in multiples of `unit`.
+    `signal_variance` is that of m over the rows. All but `centre` is in multiples of `unit`.
     """
 
     axes: tuple[Axis, ...]
@@ -65,81 +73,44 @@ class AdaptiveModel(Fitted):
     def _packed(self) -> tuple[Placer, TableSum, TableSum]:
         return Placer(self.axes), TableSum(self.tables), TableSum(self.noise.tables)
 
+    @cached_property
+    def _constants(self) -> Floats:
+        field, trees = self.neighbourhood, self.forest.variance if self.forest else 0.0
+        of_field = (field.exponent, field.marginal) if field else (0.0, 0.0)
+        of_doubt = (self.noise.variance, trees, self.signal_variance)
+        return np.array([self.centre, self.unit, *self.bounds, *of_field, *of_doubt], np.float64)
+
+    def _quantiles(self, level: float) -> tuple[float, float, float]:
+        """The multiples of a standard deviation for m, for a near row and for a far one."""
+        noise, normal = self.noise, special.ndtri((1 + level) / 2)
+        near, far = (np.interp(normal, NORMAL_QUANTILES, q) for q in (noise.near, noise.far))
+        return float(special.stdtrit(noise.freedom, (1 + level) / 2)), float(near), float(far)
+
     def predict(self, query: Query, level: float | None = None) -> Prediction:
         placer, terms, log_variance = self._packed
         places, excess, unseen = placer(query.covariates)
         sums = terms(places, 1 if level is None else len(self.level))
-        mean = sums[:, 0] + self.level[0]
+        sums += self.level[: sums.shape[1]]
         if self.forest:
-            mean += self.forest.at(places)
-        mean = self.centre + self.unit * np.minimum(
-            np.maximum(mean, self.bounds[0]), self.bounds[1]
+            sums[:, 0] += self.forest.at(places)
+        field, on_graph, uninformed = (self.neighbourhood or _NO_GRAPH).around(
+            query if self.neighbourhood else Query(query.covariates)
         )
-        columns: Columns = {"prediction": mean, "extrapolated": (excess > 0) | unseen}
-        if level is None and not self.neighbourhood:
-            return Prediction(columns)
-        scale = scale_of(log_variance(places, 1)[:, 0])
-        around, part = None, np.zeros(len(mean))
+        out = np.empty((3 if level is None else 3 + len(_DIAGNOSTICS), query.n_rows))
+        doubts = (0.0,) * 4 if level is None else (float(self.level[1]), *self._quantiles(level))
+        _finish(sums, log_variance(places, 1), field, excess, self._constants, doubts, out)
+        columns: Columns = {"prediction": out[0], "extrapolated": (excess > 0) | unseen}
         if self.neighbourhood:
-            around = self.neighbourhood.around(query)
-            part = self.unit * (around.drift + scale**self.neighbourhood.exponent * around.mean)
-            columns |= {"prediction": mean + part, "on_graph": around.on_graph}
+            columns["on_graph"] = on_graph
         if level is not None:
-            variance = self._variance(sums, self.level) + (
-                self.forest.variance if self.forest else 0
-            )
-            # Beyond the data m is held level, while the truth may go on changing.
-            variance += 12 * self.signal_variance * np.minimum(excess, 1.0) ** 2
-            columns |= self._diagnostics(mean, part, variance, scale, around, level)
+            columns |= {"mean": out[1], **dict(zip(_DIAGNOSTICS, out[3:], strict=True))}
+            if self.neighbourhood:
+                columns |= {"neighbourhood": out[2], "no_observed_neighbour": uninformed}
             columns["unseen_category"] = unseen
         return Prediction(columns)
 
-    @staticmethod
-    def _variance(sums: Floats, level: Floats) -> Floats:
-        loadings = sums[:, 2:]
-        loadings += level[2:]
-        return np.asarray(sums[:, 1] + level[1] + np.einsum("ij,ij->i", loadings, loadings))
-
-    def _diagnostics(
-        self,
-        mean: Floats,
-        part: Floats,
-        variance: Floats,
-        scale: Floats,
-        around: Surroundings | None,
-        level: float,
-    ) -> Columns:
-        noise, normal = self.noise, special.ndtri((1 + level) / 2)
-        near, far = (np.interp(normal, NORMAL_QUANTILES, q) for q in (noise.near, noise.far))
-        error = self.unit * np.sqrt(variance)
-        margin = special.stdtrit(noise.freedom, (1 + level) / 2) * error
-        marginal = self.neighbourhood.marginal if self.neighbourhood else 0.0
-        own, loading = noise.variance * scale**2, 0.0
-        if self.neighbourhood:
-            loading = scale ** (2 * self.neighbourhood.exponent)
-        noise_sd = self.unit * np.sqrt(own + loading * marginal)
-        field = around.variance if around else 0.0
-        unknown = np.minimum(field / marginal, 1.0) if marginal else 1.0
-        # An error in the level is offset by the field, as far as the field is known.
-        doubt = np.maximum(variance - (1 - unknown) * self.level[1], 0.0)
-        spread = np.sqrt(doubt + own + loading * field)
-        reach = self.unit * spread * (near + unknown * (far - near))
-        columns: Columns = {
-            "mean": mean,
-            "std_error": error,
-            "mean_lower": mean - margin,
-            "mean_upper": mean + margin,
-            "lower": mean + part - reach,
-            "upper": mean + part + reach,
-            "noise_sd": noise_sd,
-            "support": (noise_sd / error) ** 2,
-        }
-        if around:
-            columns |= {"neighbourhood": part, "no_observed_neighbour": ~around.informed}
-        return columns
-
     def effects(self, points: int, level: float) -> list[Effect]:
-        quantile = special.stdtrit(self.noise.freedom, (1 + level) / 2)
+        quantile = self._quantiles(level)[0]
         groups = dict.fromkeys(table.axes for table in self.tables)
         return [self._effect(axes, points, quantile) for axes in groups]
 
@@ -163,7 +134,7 @@ class AdaptiveModel(Fitted):
         places[list(axes)] = Placer(own)(variables)[0]
         sums = TableSum([t for t in self.tables if t.axes == axes])(places, len(self.level))
         estimate = self.unit * sums[:, 0]
-        error = self.unit * np.sqrt(self._variance(sums, np.zeros(len(self.level))))
+        error = self.unit * np.sqrt(sums[:, 1] + np.sum(sums[:, 2:] ** 2, axis=1))
         margin = quantile * error
         return Effect(
             term_name(own), variables, estimate, error, estimate - margin, estimate + margin
@@ -185,3 +156,43 @@ class AdaptiveModel(Fitted):
 
 def term_name(axes: list[Axis]) -> str:
     return ":".join(axis.name for axis in axes)
+
+
+@kernel("(f8[:, ::1], f8[:, ::1], f4[:, ::1], f8[::1], f8[::1], UniTuple(f8, 4), f8[:, ::1])")
+def _finish(
+    sums: Floats,
+    log_variances: Floats,
+    field: Singles,
+    excess: Floats,
+    constants: Floats,
+    doubts: tuple[float, float, float, float],
+    out: Floats,
+) -> None:
+    """Write the prediction, its two parts and, if `out` has room, the diagnostics."""
+    centre, unit, lowest, highest, exponent, marginal, noise, trees, signal = constants
+    of_level, student, near, far = doubts
+    for row in range(len(sums)):
+        log_variance = min(max(log_variances[row, 0], -REACH), REACH)
+        loading = np.exp(0.5 * exponent * log_variance)
+        mean = centre + unit * min(max(sums[row, 0], lowest), highest)
+        part = unit * (field[row, DRIFT] + loading * field[row, MEAN])
+        out[0, row], out[1, row], out[2, row] = mean + part, mean, part
+        if len(out) == 3:
+            continue
+        # Beyond the data m is held level, while the truth may go on changing.
+        variance = sums[row, 1] + trees + 12 * signal * min(excess[row], 1.0) ** 2
+        for k in range(2, sums.shape[1]):
+            variance += sums[row, k] ** 2
+        own = noise * np.exp(log_variance)
+        doubt = max(variance - (1 - field[row, EXPOSURE] ** 2) * of_level, 0.0)
+        unknown = min(field[row, VARIANCE] / marginal, 1.0) if marginal > 0 else 1.0
+        spread = np.sqrt(doubt + own + loading**2 * field[row, VARIANCE])
+        reach = unit * spread * (near + unknown**2 * (far - near))
+        error, total = unit * np.sqrt(variance), own + loading**2 * marginal
+        out[3, row], out[4, row], out[5, row] = (
+            error,
+            mean - student * error,
+            mean + student * error,
+        )
+        out[6, row], out[7, row] = mean + part - reach, mean + part + reach
+        out[8, row], out[9, row] = unit * np.sqrt(total), total / variance

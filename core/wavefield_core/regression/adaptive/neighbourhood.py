@@ -1,6 +1,7 @@
 """What the graph says about each row's error, stored so that predicting is a look-up."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -10,77 +11,65 @@ from wavefield_core.errors import InvalidInput
 from wavefield_core.regression.adaptive.tables import Singles
 from wavefield_core.regression.data import Query
 
-
-@dataclass(frozen=True, eq=False)
-class Surroundings:
-    """For each row of a query: the field's mean, drift and variance, and where they came from."""
-
-    mean: Floats
-    drift: Floats
-    variance: Floats
-    on_graph: Flags
-    informed: Flags
+# What is known of the field at a node: its posterior mean and variance, the drift, and the share
+# of an error in the model's level that the field does not make up for.
+MEAN, VARIANCE, DRIFT, EXPOSURE = range(4)
 
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhood:
-    """The field's posterior at every node; `informed` nodes have an observed neighbour.
+    """The field at every node, as (n_nodes, 4) `values`; `informed` ones have an observed neighbour.
 
-    A node's neighbourhood part is its drift, plus its mean times the errors' scale at x raised to
-    `exponent`. A place off the graph has mean 0 and variance `marginal`. Given its d neighbours, a new node
-    has precision `anchor` + d · `tie`, and mean `pull` · Σ neighbours / precision.
+    A node's neighbourhood part is its drift, plus its mean times the errors' scale at x raised
+    to `exponent`. A place off the graph has neither, and variance `marginal`. Given its d
+    neighbours, a new node has precision `anchor` + d · `tie`, and mean `pull` · their sum / that.
     """
 
-    means: Singles
-    drifts: Singles
-    variances: Singles
+    values: Singles
     observed: Flags
     informed: Flags
-    marginal: float
-    anchor: float
-    tie: float
-    pull: float
-    exponent: float
+    marginal: float = 0.0
+    exponent: float = 0.0
+    anchor: float = 1.0
+    tie: float = 0.0
+    pull: float = 0.0
 
-    def around(self, query: Query) -> Surroundings:
+    @cached_property
+    def _with_elsewhere(self) -> tuple[Singles, Flags]:
+        """A last row for places off the graph, which is where node −1 points."""
+        values = np.vstack([self.values, [0, self.marginal, 0, 1]], dtype=np.float32)
+        return values, np.append(~self.informed, True)
+
+    def around(self, query: Query) -> tuple[Singles, Flags, Flags]:
+        """Each row's four values, whether it is on the graph, and whether it is uninformed."""
         nodes = np.full(query.n_rows, -1) if query.nodes is None else query.nodes
-        known = nodes >= 0
-        found = Surroundings(
-            np.where(known, self.means[nodes], np.float64(0)),
-            np.where(known, self.drifts[nodes], np.float64(0)),
-            np.where(known, self.variances[nodes], np.float64(self.marginal)),
-            known,
-            known & self.informed[nodes],
-        )
+        values, uninformed = (known.take(nodes, axis=0) for known in self._with_elsewhere)
+        on_graph = nodes >= 0
         if query.neighbours is not None:
-            self._attach(query.neighbours, found)
-        return found
+            new = np.flatnonzero((np.diff(query.neighbours.indptr) > 0) & ~on_graph)
+            values[new], uninformed[new] = self._attached(query.neighbours[new])
+            on_graph[new] = True
+        return values, on_graph, uninformed
 
-    def _attach(self, neighbours: sparse.csr_array, found: Surroundings) -> None:
-        degrees = np.diff(neighbours.indptr)
-        rows = np.flatnonzero((degrees > 0) & ~found.on_graph)
-        owners, touched = np.repeat(np.arange(len(degrees)), degrees), neighbours.indices
-
-        def total(values: Singles | Flags) -> Floats:
-            return np.bincount(owners, values, len(degrees))[rows].astype(np.float64)
-
+    def _attached(self, neighbours: sparse.csr_array) -> tuple[Floats, Flags]:
+        starts, degrees = neighbours.indptr[:-1], np.diff(neighbours.indptr)
+        touched = self.values[neighbours.indices].astype(np.float64)
+        values = np.add.reduceat(touched, starts)
         # A node with very many neighbours takes their average, and no more.
-        precision = np.maximum(
-            self.anchor + degrees[rows] * self.tie, degrees[rows] * abs(self.pull)
-        )
+        precision = np.maximum(self.anchor + degrees * self.tie, degrees * abs(self.pull))
         share = self.pull / precision
-        variances = self.variances[touched]
         # The neighbours' errors are taken to be halfway between independent and identical.
-        inherited = share**2 * (total(variances) + total(np.sqrt(variances)) ** 2) / 2
-        found.mean[rows] = share * total(self.means[touched])
-        found.variance[rows] = np.minimum(1 / precision + inherited, 2 * self.marginal)
-        found.drift[rows] = total(self.drifts[touched]) / degrees[rows]
-        found.on_graph[rows] = True
-        found.informed[rows] = total(self.observed[touched]) > 0
+        identical = np.add.reduceat(np.sqrt(touched[:, VARIANCE]), starts) ** 2
+        inherited = share**2 * (values[:, VARIANCE] + identical) / 2
+        values[:, MEAN] *= share
+        values[:, VARIANCE] = np.minimum(1 / precision + inherited, 2 * self.marginal)
+        values[:, DRIFT] /= degrees
+        values[:, EXPOSURE] = 1 - share * (degrees - values[:, EXPOSURE])
+        return values, ~np.logical_or.reduceat(self.observed[neighbours.indices], starts)
 
     def check(self) -> None:
-        shapes = {
-            a.shape for a in (self.means, self.drifts, self.variances, self.observed, self.informed)
-        }
-        if len(shapes) > 1 or self.means.ndim != 1 or len(self.means) == 0:
+        flags = (self.observed, self.informed)
+        if self.values.shape[1:] != (4,) or any(
+            flag.shape != self.values.shape[:1] or flag.dtype != np.bool_ for flag in flags
+        ):
             raise InvalidInput("The model's values for its nodes are damaged; export it again.")

@@ -19,14 +19,16 @@ def rough_axes(
     places: Floats,
     residuals: Floats,
     variances: Floats,
+    caution: float,
 ) -> list[tuple[int, ...]]:
     """The covariates and pairs along which residuals are rough: pairs first, then by evidence."""
     fine = {k for k, a in enumerate(axes) if not a.categorical and len(a.knots) > _FEW_VALUES}
     scores = residuals / np.sqrt(variances)
     # Clipping keeps lone outliers from passing for spikes; a real spike has several rows.
     scores = scores.clip(-3 * bulk(scores), 3 * bulk(scores))
+    scores -= scores.mean()
     weighted = scores / max(scores.std(), 1e-4) / np.sqrt(variances)
-    threshold = 2 * np.log(len(residuals) * len(axes)) + 3
+    threshold = (2 * np.log(len(residuals) * len(axes)) + 3) * caution**0.5
     evidence = {}
     for own in filter(fine.issuperset, candidates):
         rows = ~np.isnan(places[list(own)]).any(axis=0)

@@ -17,12 +17,14 @@ _LOUDEST = 8.0
 class Block:
     """Coefficients that share a prior: an unknown amplitude times one row of `spectra`.
 
-    `idle` is the prior probability that they are all zero.
+    `idle` is the prior probability that they are all zero. Blocks of one `kind` learn it
+    from each other.
     """
 
     columns: Indices
     spectra: Floats
     idle: float
+    kind: str | None = None
 
 
 def invert(matrix: Floats) -> Floats:
@@ -68,6 +70,19 @@ class Posterior:
         self.mean += regression @ (revised @ score - self.mean[columns])
         self.variances[columns] = variances
         return idle
+
+
+def pooled_idleness(blocks: Sequence[Block], idle: Floats, belief: float) -> float:
+    """How likely a block is to be idle, from a first `belief` and the `idle` chances of its kind.
+
+    Among many covariates that do nothing, it then takes more evidence to believe in one.
+    """
+    priors = np.array([block.idle for block in blocks])
+    shares = np.linspace(0.01, 0.99, 50)
+    mixed = np.outer(shares, idle / priors) + np.outer(1 - shares, (1 - idle) / (1 - priors))
+    logs = np.log(mixed).sum(axis=1)
+    logs += (4 * belief - 1) * np.log(shares) + (3 - 4 * belief) * np.log1p(-shares)
+    return float(np.average(shares, weights=np.exp(logs - logs.max())))
 
 
 def _average_prior(information: Floats, score: Floats, block: Block) -> tuple[Floats, float]:

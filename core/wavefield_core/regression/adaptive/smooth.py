@@ -1,12 +1,13 @@
 """The smooth terms fitted together, by generalised least squares with learned shrinkage."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from wavefield_core.arrays import Floats, Indices
-from wavefield_core.regression.adaptive.shrinkage import Block, Posterior
+from wavefield_core.regression.adaptive.shrinkage import Block, Posterior, pooled_idleness
 from wavefield_core.regression.adaptive.terms import Term
 from wavefield_core.threads import thread_map
 
@@ -37,12 +38,14 @@ class Smooth:
     precision: Precision
     posterior: Posterior
 
-    def __init__(self, terms: Sequence[Term], places: Floats, spare_columns: int = 0) -> None:
+    def __init__(self, terms: Sequence[Term], places: Floats, max_columns: int = 0) -> None:
         self.places = places
-        self._room = np.empty((1 + sum(t.size for t in terms) + spare_columns, places.shape[1]))
+        # Memory that is never written costs nothing, and spares a copy whenever terms change.
+        self._room = np.empty((max(1 + sum(t.size for t in terms), max_columns), places.shape[1]))
         self._room[0] = 1.0
         self.variances = np.array([LEVEL_VARIANCE])
-        self.idle: dict[Block, float] = {}
+        self._idle: dict[int, float] = {}
+        self._idle_by_kind: dict[str | None, float] = {}
         self._arrange([])
         self.add(terms)
 
@@ -51,11 +54,20 @@ class Smooth:
         self.columns = {
             t: np.arange(*ends) for t, ends in zip(terms, pairwise(starts), strict=True)
         }
-        self.blocks = [b for term, own in self.columns.items() for b in term.blocks_from(own[0])]
+        self._blocks = [b for term, own in self.columns.items() for b in term.blocks_from(own[0])]
         self.design = self._room[: starts[-1]]
 
+    @property
+    def blocks(self) -> list[Block]:
+        return [replace(b, idle=self._idle_by_kind.get(b.kind, b.idle)) for b in self._blocks]
+
+    @property
+    def spare_columns(self) -> int:
+        return len(self._room) - len(self.design)
+
     def add(self, terms: Sequence[Term]) -> None:
-        """Append terms; `weigh` must follow."""
+        """Append as many of the terms as there is room for; `weigh` must follow."""
+        terms = terms[: np.count_nonzero(np.cumsum([t.size for t in terms]) <= self.spare_columns)]
         known = len(self.variances)
         self._arrange([*self.columns, *terms])
         for term in terms:
@@ -67,10 +79,19 @@ class Smooth:
                 # Lines start free and curves start stiff, so a line gets what either could fit.
                 self.variances[block.columns] = 0.1 if len(block.spectra) == 1 else 1e-7
 
-    def drop_idle_pairs(self) -> None:
-        """Remove the interactions that the last fit found more likely absent than present."""
-        absent = {block.columns[0] for block, idle in self.idle.items() if idle > 0.5}
-        kept = {t: c for t, c in self.columns.items() if len(t.axes) == 1 or c[0] not in absent}
+    def idle_pairs(self) -> list[Term]:
+        """The interactions that the last fit found more likely absent than present."""
+        return [
+            t for t, own in self.columns.items() if len(t.axes) == 2 and self._idle[own[0]] > 0.5
+        ]
+
+    def saturated(self) -> list[Term]:
+        """The terms that use most of the freedom that their functions allow."""
+        freedom = self.posterior.freedom
+        return [t for t, own in self.columns.items() if freedom[own].mean() > 0.6]
+
+    def drop(self, terms: Sequence[Term]) -> None:
+        kept = {term: own for term, own in self.columns.items() if term not in terms}
         sources = np.concatenate([[0], *kept.values()])
         for target in np.flatnonzero(sources != np.arange(len(sources))):
             self._room[target] = self._room[sources[target]]
@@ -82,7 +103,7 @@ class Smooth:
         return {term: own for term, own in self.columns.items() if set(term.axes) <= set(axes)}
 
     def stiffen(self, axes: tuple[int, ...]) -> None:
-        """Switch off all but the slowest functions of these covariates, until priors are revised."""
+        """Switch off all but the slowest functions of these covariates, until the next sweep."""
         for term, columns in self.within(axes).items():
             self.variances[columns[4 if len(term.axes) == 1 else 1 :]] = 1e-12
 
@@ -94,7 +115,19 @@ class Smooth:
         moments = self.design @ self.precision(response)
         for _ in range(sweeps):
             posterior = Posterior(self.gram, moments, self.variances)
-            self.idle = dict(zip(self.blocks, posterior.learn(self.blocks), strict=True))
+            self._note_idleness(posterior.learn(self.blocks))
             self.variances = posterior.variances
         self.posterior = Posterior(self.gram, moments, self.variances)
         return self.posterior.mean @ self.design
+
+    def _note_idleness(self, idle: Floats) -> None:
+        used = self.blocks
+        self._idle = {block.columns[0]: chance for block, chance in zip(used, idle, strict=True)}
+        for kind, belief in {
+            block.kind: block.idle for block in self._blocks if block.kind
+        }.items():
+            alike = [k for k, block in enumerate(used) if block.kind == kind]
+            if len(alike) > 3:
+                self._idle_by_kind[kind] = pooled_idleness(
+                    [used[k] for k in alike], idle[alike], belief
+                )

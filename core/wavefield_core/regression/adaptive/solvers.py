@@ -17,8 +17,6 @@ from wavefield_core.errors import LimitExceeded
 from wavefield_core.graphs.cholesky import analyse
 from wavefield_core.graphs.graph import Graph
 
-# Planar graphs of any allowed size stay below this many operations for each entry.
-_FLOPS_AN_ENTRY = 400
 _MAX_STEPS = 500
 
 
@@ -31,17 +29,16 @@ class Solver(Protocol):
     def inverse_diagonal(self) -> Floats: ...
 
 
-def solver_for(graph: Graph) -> Callable[[Floats, Floats], Solver]:
-    """A function from the entries on the edges, and those on the diagonal, to a solver."""
-    size = len(graph.indices) + graph.n_nodes
+def solver_for(graph: Graph) -> tuple[Callable[[Floats, Floats], Solver], bool]:
+    """A function from a matrix's entries on the edges and the diagonal, and whether it is exact."""
+    # Planar graphs and lattices of any allowed size stay well inside this budget.
+    budget = 2e7 + 200 * (len(graph.indices) + graph.n_nodes) ** 1.25
     try:
-        return analyse(
-            graph.adjacency, max_flops=2e7 + 2 * _FLOPS_AN_ENTRY * size**1.25 / 4
-        ).factorise
+        return analyse(graph.adjacency, max_flops=budget).factorise, True
     except LimitExceeded:
         entries = np.arange(len(graph.indices), dtype=np.int32)
         mirrors = sparse.csr_array((entries, graph.indices, graph.indptr), graph.adjacency.shape)
-        return partial(Iterative, graph, mirrors.tocsc().data)
+        return partial(Iterative, graph, mirrors.tocsc().data), False
 
 
 class Iterative:

@@ -33,10 +33,11 @@ def details_of(model: AdaptiveModel, learner: Learner, sample: Sample) -> dict[s
     before, after = np.full((2, sample.n_rows), np.nan)
     before[sample.response.present] = learner.residuals
     after[sample.response.present] = errors.decorrelated(learner.residuals)
-    law = errors.dependence
+    law, usual = errors.dependence, ~errors.outlying
+    missed, in_all = (_root_mean_square(v[usual]) for v in (unforeseen, learner.residuals))
     return details | {
         "dependence": {
-            "strength": shared / variance,
+            "strength": max(1 - (missed / max(in_all, 1e-300)) ** 2, 0.0) if law else 0.0,
             "form": law.family.name if law else "none",
             "neighbour_weight": 1 / (1 + law.kappa) if law else 0.0,
             "field_sd": model.unit * shared**0.5,

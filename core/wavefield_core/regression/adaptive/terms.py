@@ -12,7 +12,6 @@ from wavefield_core.regression.adaptive.shrinkage import Block
 from wavefield_core.regression.adaptive.tables import Table, occupancy
 
 MAX_MODES = 24
-_MAX_JOINT_LEVELS = 64
 _CURVE_STEPS = 129
 _SURFACE_STEPS = 33
 
@@ -23,6 +22,7 @@ class Term:
 
     basis: Table
     blocks: tuple[Block, ...]
+    modes: int
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -59,8 +59,8 @@ def _normalised(spectra: list[Floats]) -> Floats:
     return np.maximum(stacked / stacked.sum(axis=1, keepdims=True), 1e-12)
 
 
-def _flat_block(start: int, size: int, idle: float) -> Block:
-    return Block(np.arange(start, start + size), np.full((1, size), 1 / size), idle)
+def _single(column: int, idle: float, kind: str) -> Block:
+    return Block(np.array([column]), np.ones((1, 1)), idle, kind)
 
 
 def _centred(values: Floats, places: Floats) -> Floats:
@@ -78,45 +78,33 @@ def _line(axis: Axis, places: Floats) -> Floats:
     return (line - knots.mean()) / np.nanstd(np.interp(places, axis.places, knots))
 
 
-def is_crowd(axis: Axis) -> bool:
-    """Whether this is a category with too many levels for the joint system."""
-    return axis.categorical and len(axis.knots) > _MAX_JOINT_LEVELS
-
-
-def main_terms(axes: Sequence[Axis], places: Floats, n_modes: int) -> list[Term]:
-    terms = (_main_term(k, axis, places[k], n_modes) for k, axis in enumerate(axes))
-    return [term for term in terms if term]
-
-
-def _main_term(index: int, axis: Axis, places: Floats, n_modes: int) -> Term | None:
-    """A line, a curve and an offset for missing values, or a category's levels.
-
-    None where the covariate is constant, or has too many levels for the joint system.
-    """
+def main_term(index: int, axis: Axis, places: Floats, n_modes: int) -> Term | None:
+    """A line, a curve and an offset for missing values, or a category's levels; None if constant."""
     n_values = len(axis.knots)
     if axis.categorical:
-        if n_values < 2 or is_crowd(axis):
+        if n_values < 2:
             return None
         table = Table((index,), _centred(np.eye(n_values), places).astype(np.float32))
-        return Term(table, (Block(np.arange(n_values), np.ones((1, n_values)), 0.3),))
+        return Term(
+            table, (Block(np.arange(n_values), np.ones((1, n_values)), 0.3, "levels"),), n_modes
+        )
     parts, blocks = [np.empty((_CURVE_STEPS + 1, 0))], []
     if n_values >= 2:
         parts.append(_centred(_line(axis, places)[:, None], places))
-        blocks.append(_flat_block(0, 1, 0.2))
+        blocks.append(_single(0, 0.2, "line"))
     if n_values >= 3:
         n_modes = min(n_modes, 2 * (n_values - 1))
         order = np.maximum(np.arange(1.0, n_modes + 1), 2)
         bells = [np.exp(-((order / scale) ** 2)) for scale in (2, 3, 4.5, 7, 12) if scale < n_modes]
         parts.append(_centred(_modes()[:, :n_modes], places))
         spectra = _normalised([*bells, order**-4, order**-2])
-        blocks.append(Block(np.arange(1, n_modes + 1), spectra, 0.7))
+        blocks.append(Block(np.arange(1, n_modes + 1), spectra, 0.7, "curve"))
     missing = np.isnan(places).mean()
     if 0 < missing < 1:
-        blocks.append(_flat_block(sum(part.shape[1] for part in parts), 1, 0.3))
+        blocks.append(_single(sum(part.shape[1] for part in parts), 0.3, "missing"))
         parts.append(np.append(np.zeros(_CURVE_STEPS), 1.0)[:, None] - missing)
-    return (
-        Term(Table((index,), np.hstack(parts).astype(np.float32)), (*blocks,)) if blocks else None
-    )
+    table = Table((index,), np.hstack(parts).astype(np.float32))
+    return Term(table, tuple(blocks), n_modes) if blocks else None
 
 
 def factor(index: int, axis: Axis, places: Floats, size: int) -> Table:
@@ -132,7 +120,9 @@ def factor(index: int, axis: Axis, places: Floats, size: int) -> Table:
     return Table((index,), _centred(values, places).astype(np.float32))
 
 
-def pair_term(sides: tuple[Table, Table], categorical: Sequence[bool]) -> Term:
+def pair_term(
+    sides: tuple[Table, Table], categorical: Sequence[bool], modes: int, idle: float
+) -> Term:
     """Every product of a function of one side with a function of the other."""
     first, second = (side.values for side in sides)
     products = np.einsum("ik,jl->ijkl", first, second).reshape(len(first), len(second), -1)
@@ -144,5 +134,5 @@ def pair_term(sides: tuple[Table, Table], categorical: Sequence[bool]) -> Term:
     decays = [[np.exp(-k / s**2) for k, s in zip(squares, pair, strict=True)] for pair in scales]
     decays.append([1 / k for k in squares])
     spectra = _normalised([reduce(np.kron, decay) for decay in decays])
-    block = Block(np.arange(products.shape[-1]), spectra, 0.7)
-    return Term(Table(sides[0].axes + sides[1].axes, products), (block,))
+    block = Block(np.arange(products.shape[-1]), spectra, idle)
+    return Term(Table(sides[0].axes + sides[1].axes, products), (block,), modes)
