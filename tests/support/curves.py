@@ -27,8 +27,10 @@ def rmse(first, second):
     return np.sqrt(np.mean((first - second) ** 2))
 
 
-def coverage(columns, curves):
-    return ((columns["lower"] <= curves.values) & (curves.values <= columns["upper"])).all(1).mean()
+def coverage(columns, variable, prefix=""):
+    """The share of rows that lie wholly inside their bands."""
+    lower, upper, values = columns[f"{prefix}lower"], columns[f"{prefix}upper"], variable.values
+    return ((lower <= values) & (values <= upper)).reshape(len(values), -1).all(axis=1).mean()
 
 
 def fit(spec, covariates, response, **sample_options):

@@ -15,7 +15,7 @@ from wavefield_core.regression.data import Curves, Sample
 from wavefield_core.regression.fitted import Fit, FitContext
 
 LAGS = 14
-IN_SAMPLE_ROWS = 256
+IN_SAMPLE_ROWS = 200
 REACH = 1.5
 LEAST_REACH = 0.1
 

@@ -30,7 +30,7 @@ class Process:
         """A matrix that turns a row of independent normals into one Gaussian curve."""
         distances = np.abs(grid[:, np.newaxis] - grid) * (3**0.5 / self.length_scale)
         correlation = (1 + distances) * np.exp(-distances)
-        return np.linalg.cholesky(correlation + 1e-10 * np.eye(len(grid))).T
+        return np.asarray(np.linalg.cholesky(correlation + 1e-10 * np.eye(len(grid))).T, np.float64)
 
     def draw(
         self, rng: np.random.Generator, root: Floats, n_curves: int, n_series: int = 1

@@ -19,6 +19,9 @@ TAIL_SHARE = 0.1
 # A band follows the errors' scale only in part. Margin costs least where errors are small, and
 # that is where a slight drift would otherwise take a whole curve outside.
 WIDTH_POWER = 0.6
+# The settings were chosen on the same held-out rows, which makes their errors look smaller, as
+# fitting this many parameters would.
+TUNED_SETTINGS = 4
 TINY = 1e-280
 
 
@@ -143,6 +146,7 @@ def calibrate(training: Training, held_out: Estimate) -> Bands:
         inflation += 1
     error = _error_variance(held_out, noise, inflation, slopes)
     scores = (sizes / shapes**WIDTH_POWER).max(axis=1) / np.sqrt(levels * (noise * own + error))
+    scores *= 1 + TUNED_SETTINGS / len(rows)
     ranks = scores.argsort().argsort()[:, np.newaxis].astype(np.float64)
     return Bands(
         shape, noise, noise_levels, slopes, inflation, np.sort(scores), _redundancy(ranks, hidden)

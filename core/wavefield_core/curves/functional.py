@@ -1,7 +1,9 @@
 """The default for curves: a cross-validated blend of local and ridge fits in several metrics."""
 
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import chain
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -11,21 +13,24 @@ from wavefield_core.curves.account import finish
 from wavefield_core.curves.algebra import weighted_sums
 from wavefield_core.curves.blend import Blend, LocalMember, RidgeMember, mix
 from wavefield_core.curves.descent import descend
+from wavefield_core.curves.focus import focus
 from wavefield_core.curves.local import LocalEstimate, LocalFit, Planes
-from wavefield_core.curves.ridge import RidgeFit, RidgePath
+from wavefield_core.curves.metrics import Embedding
+from wavefield_core.curves.ridge import Landmarks, RidgeFit, RidgePath
 from wavefield_core.curves.search import Index
 from wavefield_core.curves.stacking import choose_shares, choose_smoother
 from wavefield_core.curves.training import Training, prepare
-from wavefield_core.curves.views import View, choose_views, landmarks_among
+from wavefield_core.curves.views import View, choose_views
 from wavefield_core.curves.weights import Weighting
 from wavefield_core.regression.data import Curves, Sample
 from wavefield_core.regression.fitted import Fit, FitContext
+from wavefield_core.threads import thread_map
 
+MOST_SCORED = 2000
 EXCERPT_ROWS = 1000
-LANDMARKS = 400
-MOST_LANDMARKS = 1024
+FEWEST_TO_FOCUS = 25
 COUNTS = (2, 3, 4, 6, 9, 13, 20, 30, 45, 70, 110, 170, 256)
-SLOPE_PENALTIES = np.logspace(-5, 0.5, 12)
+SLOPE_PENALTIES = [10 ** (step / 2) for step in range(-10, 2)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +46,21 @@ class Candidate:
 
 
 def fit_functional(sample: Sample, context: FitContext) -> Fit:
-    training = prepare(sample)
+    training = prepare(sample, MOST_SCORED)
     views = choose_views(training.excerpt(EXCERPT_ROWS))
     embeddings = [view.embed(training) for view in views]
     candidates: list[Candidate] = []
     for number, (view, embedding) in enumerate(zip(views, embeddings, strict=True)):
         context.progress(0.2 + 0.75 * number / len(views))
         points = embedding(training.blocks)
-        candidates += _local_candidates(training, points, number)
-        candidates += _ridge_candidates(training, points, number, view)
+        tasks = [
+            partial(_local_candidates, training, points, number),
+            partial(_ridge_candidates, training, points, number, view),
+        ]
+        candidates += chain(*thread_map(call, tasks))
+    # A curve depends on too many directions at once for a learned metric to help.
+    if training.responses.shape[1] == 1 and training.n_rows >= FEWEST_TO_FOCUS:
+        _add_focused(training, views, embeddings, candidates)
 
     rows = training.holdout.rows
     residuals = np.stack([training.responses[rows] - each.values for each in candidates], axis=1)
@@ -108,9 +119,8 @@ def fit_functional(sample: Sample, context: FitContext) -> Fit:
 def _ridge_candidates(
     training: Training, points: Floats, number: int, view: View
 ) -> list[Candidate]:
-    most = min(max(LANDMARKS, round(6 * training.n_rows**0.5)), MOST_LANDMARKS)
     candidates = []
-    for landmarks in (None, landmarks_among(points, most, view.length)):
+    for landmarks in (None, Landmarks.among(points, view.length)):
         path = RidgePath(
             points, training.responses, training.precisions, training.holdout, landmarks
         )
@@ -121,6 +131,20 @@ def _ridge_candidates(
         held_out = path.held_out(penalty), path.held_out_variances(penalty)
         candidates.append(Candidate(number, path.fit(penalty), *held_out, settings))
     return candidates
+
+
+def _add_focused(
+    training: Training, views: list[View], embeddings: list[Embedding], candidates: list[Candidate]
+) -> None:
+    """Add kernel ridge in a metric learned from the best view, and that metric as a view."""
+    first = next(each for each in candidates if each.settings["method"] == "kernel_ridge")
+    view, embedding = views[first.view], embeddings[first.view]
+    found = focus(training, embedding(training.blocks), view.length, first.settings["penalty"])
+    assert embedding.rotation is not None
+    views.append(view)
+    embeddings.append(replace(embedding, rotation=embedding.rotation @ found.stretch))
+    settings = first.settings | {"method": "focused_kernel_ridge", "penalty": found.penalty}
+    candidates.append(Candidate(len(views) - 1, found.fit, found.values, found.variances, settings))
 
 
 def _local_candidates(training: Training, points: Floats, number: int) -> list[Candidate]:
@@ -146,7 +170,7 @@ def _local_candidates(training: Training, points: Floats, number: int) -> list[C
         planes = Planes(points, queries, found, weights(step), counts[step])
         plane_error = cache(lambda at: error(planes.weights(SLOPE_PENALTIES[at])))
         penalty_step = descend(plane_error, penalty_step, len(SLOPE_PENALTIES))
-        return plane_error(penalty_step), float(SLOPE_PENALTIES[penalty_step])
+        return plane_error(penalty_step), SLOPE_PENALTIES[penalty_step]
 
     mean = descend(cache(lambda step: error(weights(step))), min(6, len(counts) - 1), len(counts))
     plane = descend(lambda step: best_plane(step)[0], min(mean + 4, len(counts) - 1), len(counts))

@@ -29,7 +29,7 @@ class NumberInput:
         return 1
 
     def encode(self, variable: Variable) -> tuple[Floats, Flags]:
-        values = variable.values
+        values = np.asarray(variable.values, dtype=np.float64)
         centred = np.where(np.isnan(values), 0.0, _bounded(values - self.mean))
         return centred[:, np.newaxis], ~((values >= self.low) & (values <= self.high))
 
@@ -101,7 +101,7 @@ def learn_input(variable: Variable) -> tuple[Input, Floats]:
     return described, described.encode(variable)[0]
 
 
-def _bounded(values: Floats | Indices) -> Floats:
+def _bounded(values: Floats) -> Floats:
     """Keep the squares of a query's values finite."""
     return np.asarray(np.minimum(np.maximum(values, -LARGEST_VALUE), LARGEST_VALUE))
 

@@ -103,7 +103,7 @@ class LocalFit:
                 yield from self._search(block, unseen, 4 * depth, ball)
 
     def _suffices(self, found: Neighbours, ball: float | None) -> bool:
-        depth = found.rows.shape[1]
+        depth = int(found.rows.shape[1])
         if self.weighting.kernel is None and ball is None:
             return depth >= self.weighting.ranks
         return depth == len(self.points) or self.weighting.covers(found.distances)

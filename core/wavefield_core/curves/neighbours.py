@@ -24,18 +24,20 @@ from wavefield_core.curves.training import Training, prepare
 from wavefield_core.curves.weights import Weighting
 from wavefield_core.regression.data import Sample
 from wavefield_core.regression.fitted import Fit, FitContext
+from wavefield_core.threads import thread_map
 
+MOST_SCORED = 1000
 EXCERPT_ROWS = 600
 AXES_ROWS = 5000
 PLS_FOLDS = 5
 FIRST_DEPTH = 40
 MOST_DEPTH = 4096
 # Deep searches score fewer rows, to stay within this many neighbours in all.
-MOST_LISTED_VALUES = 600_000
+MOST_LISTED_VALUES = 400_000
 
 
 def fit_neighbours(sample: Sample, options: Options, context: FitContext) -> Fit:
-    training = prepare(sample)
+    training = prepare(sample, MOST_SCORED)
     metrics, families = options.metrics(training), options.families(training)
     metric, family = metrics[0], families[0]
     if len(metrics) > 1 or len(families) > 1:
@@ -45,7 +47,7 @@ def fit_neighbours(sample: Sample, options: Options, context: FitContext) -> Fit
         if options.k and not options.rank_weights:
             scaled = replace(options, k=-(-options.k * excerpt.n_rows // training.n_rows))
         trials = [Trial(excerpt, each, scaled) for each in metrics]
-        trial = min(trials, key=lambda each: each.best(family)[0])
+        trial = trials[np.argmin(thread_map(lambda each: each.best(family)[0], trials))]
         metric, family = trial.metric, min(families, key=lambda each: trial.best(each)[0])
     context.progress(0.4)
     trial = Trial(training, metric, options)
@@ -161,14 +163,8 @@ class Trial:
 
     def _refitted(self, points: Floats) -> Iterator[tuple[Index, Holdout]]:
         """PLS has seen the responses, so each group of folds gets a map learned without it."""
-        holdout, responses = self._training.holdout, self._training.responses
-        groups = holdout.folds * PLS_FOLDS // (holdout.folds.max() + 1)
-        for group in np.unique(groups):
-            part = holdout.part(np.flatnonzero(groups == group))
-            seen = np.ones(len(points), dtype=bool)
-            seen[part.hidden.indices] = False
-            if not seen.any():
-                seen[:] = True
+        responses = self._training.responses
+        for part, seen in self._training.holdout.groups(PLS_FOLDS):
             rotation = pls_rotation(points[seen], responses[seen], self.metric.components or 1)
             yield Index(points @ rotation), part
 

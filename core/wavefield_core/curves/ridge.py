@@ -2,18 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 
 import numpy as np
 
 from wavefield_core.arrays import Floats, Indices
-from wavefield_core.curves.algebra import require, row_product, squared_norms
+from wavefield_core.curves.algebra import require, row_product, spread_rows, squared_norms
 from wavefield_core.curves.descent import LEAST_GAIN, descend
 from wavefield_core.curves.holdout import Holdout
+from wavefield_core.threads import thread_map
 
 Product = Callable[[Floats, Floats], Floats]
 
 BLOCK_ROWS = 2048
+PARTS = 4
+LANDMARKS = 400
+MOST_LANDMARKS = 1024
 # In units of the features' total sum of squares.
 PENALTIES = np.logspace(-11, 1, 25)
 IDLE_DIRECTION = 1e-2
@@ -27,20 +31,36 @@ class Landmarks:
     coordinates: Floats  # (n_coordinates, n_landmarks)
     length: float
 
+    @classmethod
+    def among(cls, points: Floats, length: float, most: int | None = None) -> "Landmarks":
+        """Some of the points: by default more of a larger sample."""
+        most = most or min(max(LANDMARKS, round(6 * len(points) ** 0.5)), MOST_LANDMARKS)
+        return cls(np.ascontiguousarray(points[spread_rows(len(points), most)].T), length)
+
     @cached_property
     def _squared_norms(self) -> Floats:
         return np.asarray((self.coordinates**2).sum(axis=0))
 
     def __call__(self, points: Floats, product: Product = np.matmul) -> Floats:
-        scaled = product(points, self.coordinates)
-        scaled *= -2
-        scaled += squared_norms(points)[:, np.newaxis]
-        scaled += self._squared_norms
-        np.sqrt(np.maximum(scaled, 0, out=scaled), out=scaled)
-        scaled *= -(3**0.5) / self.length
-        likeness = np.exp(scaled)
-        likeness *= np.subtract(1, scaled, out=scaled)
+        exponents = self._exponents(points, product)
+        likeness = np.exp(exponents)
+        likeness *= np.subtract(1, exponents, out=exponents)
         return likeness
+
+    def gradients(self, points: Floats, coefficients: Floats) -> Floats:
+        """The gradient of features @ coefficients at each point."""
+        pulls = np.exp(self._exponents(points, np.matmul)) * (coefficients * 3 / self.length**2)
+        return np.asarray(pulls @ self.coordinates.T - pulls.sum(axis=1, keepdims=True) * points)
+
+    def _exponents(self, points: Floats, product: Product) -> Floats:
+        """-√3 distance / length, computed in place because these arrays are the large ones."""
+        values = product(points, self.coordinates)
+        values *= -2
+        values += squared_norms(points)[:, np.newaxis]
+        values += self._squared_norms
+        np.sqrt(np.maximum(values, 0, out=values), out=values)
+        values *= -(3**0.5) / self.length
+        return values
 
     def whitening(self) -> Floats:
         """The map after which a plain ridge penalty is the kernel's norm."""
@@ -110,14 +130,20 @@ class RidgePath:
             return points[rows] if landmarks is None else landmarks(points[rows])
 
         roots = np.sqrt(weights)[:, np.newaxis]
-        blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, len(points), BLOCK_ROWS)]
-        sums, gram, moments = np.zeros((3, 1))
-        for block in blocks:
-            raw = features(block)
-            white = (raw if whitening is None else raw @ whitening) * roots[block]
-            sums = sums + weights[block] @ raw
-            gram = gram + white.T @ white
-            moments = moments + white.T @ ((responses[block] - self._intercept) * roots[block])
+        starts = range(0, len(points), BLOCK_ROWS)
+
+        def accumulate(part: int) -> tuple[Floats, Floats, Floats]:
+            sums, gram, moments = np.zeros((3, 1))
+            for block in (slice(start, start + BLOCK_ROWS) for start in starts[part::PARTS]):
+                raw = features(block)
+                white = (raw if whitening is None else raw @ whitening) * roots[block]
+                sums = sums + weights[block] @ raw
+                gram = gram + white.T @ white
+                moments = moments + white.T @ ((responses[block] - self._intercept) * roots[block])
+            return sums, gram, moments
+
+        parts = thread_map(accumulate, range(PARTS)) if len(starts) > 1 else [accumulate(0)]
+        sums, gram, moments = (reduce(np.add, terms) for terms in zip(*parts, strict=True))
         self._centre = sums / self._total
         mean = self._centre if whitening is None else self._centre @ whitening
         values, vectors = np.linalg.eigh(gram - self._total * np.outer(mean, mean))
@@ -198,7 +224,8 @@ class RidgePath:
             slack = 1 - scores**2 @ factors - self._roots[rows] ** 2 / self._total
             residuals = targets - scores @ (factors[:, np.newaxis] * self._moments)
             errors.append(squared_norms(residuals) @ np.maximum(slack, 1e-12) ** -2)
-        return steps[np.flatnonzero(np.array(errors) <= (1 + LEAST_GAIN) * min(errors))[-1]]
+        good = np.array(errors) <= (1 + LEAST_GAIN) * min(errors)
+        return steps[int(np.flatnonzero(good).max(initial=0))]
 
     def _slack(self, members: Indices, factors: Floats) -> Floats:
         """I - H among each fold's hidden rows."""

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from wavefield_core.arrays import Flags, Floats, Indices
+from wavefield_core.curves.algebra import principal_axes
 from wavefield_core.curves.dependence import Dependence, find_dependence, pilot_rows
 from wavefield_core.curves.holdout import Holdout, runs_of_rows
 from wavefield_core.curves.inputs import LARGEST_VALUE, MOST_LEVELS, Input, learn_input
@@ -15,7 +16,7 @@ from wavefield_core.errors import InvalidInput
 from wavefield_core.regression.data import Categories, Curves, Sample, Variable
 
 FEWEST_ROWS = 3
-MOST_SCORED = 2000
+EXCERPT_AXES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +52,19 @@ class Training:
         )
 
     def excerpt(self, most: int) -> "Training":
-        """A small sample of the scored rows, on which to compare settings."""
+        """A few of the scored rows, with their responses' main axes, to compare settings on."""
         entries = runs_of_rows(len(self.holdout.rows), most)
         holdout = self.holdout.part(entries)
         rows = holdout.rows
+        responses = self.responses[rows] - self.responses[rows].mean(axis=0)
+        if responses.shape[1] > EXCERPT_AXES:
+            responses = responses @ principal_axes(responses, EXCERPT_AXES)[0]
         return replace(
             self,
             blocks=tuple(block[rows] for block in self.blocks),
-            responses=self.responses[rows],
+            responses=responses,
             weights=None if self.weights is None else self.weights[rows],
-            observed=self.observed[entries],
+            observed=np.ones(responses.shape, dtype=bool),
             dependence=replace(self.dependence, positions=self.dependence.positions[rows]),
             holdout=holdout.among_scored(),
         )
@@ -91,7 +95,7 @@ def usable_rows(sample: Sample) -> Indices:
     return np.flatnonzero(usable)
 
 
-def prepare(sample: Sample) -> Training:
+def prepare(sample: Sample, most_scored: int) -> Training:
     positions = usable_rows(sample)
     covariates, response = sample.covariates, sample.response
     if len(positions) < sample.n_rows:
@@ -108,7 +112,7 @@ def prepare(sample: Sample) -> Training:
     points = Embedding(covariate_maps(inputs, pilot_blocks, Metric(), scaled=True))(pilot_blocks)
     found = find_dependence(points, responses[pilot], positions[pilot], sample.graph, sample.serial)
     dependence = replace(found, positions=positions)
-    holdout = dependence.holdout(runs_of_rows(len(positions), MOST_SCORED))
+    holdout = dependence.holdout(runs_of_rows(len(positions), most_scored))
 
     notes = [note for each in (response, *covariates) if (note := _note_on_gaps(each))]
     if unused := np.count_nonzero(sample.response.present) - len(positions):

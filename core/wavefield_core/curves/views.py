@@ -16,7 +16,7 @@ from wavefield_core.curves.training import Training
 AXES_ROWS = 3000
 MOST_AXES = 128
 TRIAL_LANDMARKS = 128
-LENGTHS = 2.0 ** np.arange(-4, 4)
+LENGTHS = 2.0 ** np.arange(-4, 5)
 RELEVANCES = (0.0, 1 / 16, 1 / 4, 1 / 2, 1.0, 2.0, 4.0, 16.0)
 # A view with this many times the least error adds nothing to a blend; small samples allow more.
 HOPELESS = 1.6
@@ -44,11 +44,6 @@ class View:
         return Embedding(maps, principal_axes(points, MOST_AXES)[0] / unit)
 
 
-def landmarks_among(points: Floats, most: int, length: float) -> Landmarks:
-    chosen = points[spread_rows(len(points), most)]
-    return Landmarks(np.ascontiguousarray(chosen.T), length)
-
-
 def choose_views(excerpt: Training) -> list[View]:
     """The plain distance and the best smoothing of each derivative, best first."""
 
@@ -59,7 +54,7 @@ def choose_views(excerpt: Training) -> list[View]:
     @cache
     def error(view: View) -> float:
         embedded = points(replace(view, length=1.0))
-        landmarks = landmarks_among(embedded, TRIAL_LANDMARKS, view.length)
+        landmarks = Landmarks.among(embedded, view.length, TRIAL_LANDMARKS)
         path = RidgePath(
             embedded, excerpt.responses, excerpt.precisions, excerpt.holdout, landmarks
         )

@@ -113,3 +113,19 @@ def test_rows_with_small_weights_count_for_little():
     y = Numbers("y", truth.values[:, -1] + sds * rng.normal(size=300))
     fitted = fit(FUNCTIONAL, [x], y, weights=sds**-2)
     assert rmse(predict(fitted, x)["prediction"], truth.values[:, -1]) < 0.25
+
+
+@pytest.mark.parametrize("n_rows", [300, 4500])
+def test_a_learned_metric_finds_the_one_direction_that_matters(n_rows):
+    rng, grid = np.random.default_rng(6), np.linspace(0, 1, 15)
+    x = Curves("x", rng.normal(size=(n_rows + 500, 15)), grid)
+    truth = np.tanh(x.values @ np.sin(6 * grid))
+    y = Numbers("y", truth + 0.1 * rng.normal(size=len(truth)))
+    learn, test = np.arange(n_rows), np.arange(n_rows, len(truth))
+
+    fitted = fit(FUNCTIONAL, [x.take(learn)], y.take(learn))
+
+    errors = {each["method"]: each["held_out_rmse"] for each in fitted.chosen["candidates"][::-1]}
+    assert errors["focused_kernel_ridge"] < 0.75 * errors["kernel_ridge"]
+    error = rmse(predict(fitted, x.take(test))["prediction"], y.values[test])
+    assert fitted.details["held_out_rmse"] == pytest.approx(error, rel=0.25)
