@@ -1,6 +1,6 @@
 """The FastAPI application."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from functools import cache
 from importlib.metadata import version
@@ -9,10 +9,8 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from wavefield_service.access import Access
 from wavefield_service.documentation import build_document
 from wavefield_service.errors import add_error_handlers
-from wavefield_service.observing import Observing
 from wavefield_service.routes import ROUTERS
 
 DESCRIPTION = """\
@@ -25,7 +23,7 @@ run as they stand: try **Start Fit**, and give the `result.id` of its reply to *
 Lifespan = Callable[[FastAPI], AbstractAsyncContextManager[dict[str, Any]]]
 
 
-def create_app(keys: Sequence[str] = (), lifespan: Lifespan | None = None) -> FastAPI:
+def create_app(lifespan: Lifespan | None = None) -> FastAPI:
     """`lifespan` yields the `runtime` that routes use; without it the app can describe itself."""
     app = FastAPIOffline(
         title="Wavefield",
@@ -41,7 +39,5 @@ def create_app(keys: Sequence[str] = (), lifespan: Lifespan | None = None) -> Fa
     for router in ROUTERS:
         app.include_router(router)
     add_error_handlers(app)
-    app.add_middleware(Access, keys=keys)
-    app.add_middleware(Observing)
     app.openapi = cache(lambda: build_document(app))  # type: ignore[method-assign]
     return app

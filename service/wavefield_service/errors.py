@@ -1,6 +1,6 @@
 """Every refusal and failure as an application/problem+json reply."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
@@ -19,6 +19,7 @@ MEDIA_KINDS = {
     UnsupportedMediaType: (415, "unsupported-media-type"),
     NotAcceptable: (406, "not-acceptable"),
 }
+FORESEEN = (*KINDS, HTTPException, RequestValidationError, ClientDisconnect)
 WORTH_RETRYING = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 
 
@@ -30,17 +31,12 @@ def problem_response(body: dict[str, Any], headers: Mapping[str, str] | None = N
 
 
 def add_error_handlers(app: FastAPI) -> None:
-    foreseen: Iterable[type[Exception]] = (
-        *KINDS,
-        HTTPException,
-        RequestValidationError,
-        ClientDisconnect,
-    )
-    for kind in foreseen:
-        app.add_exception_handler(kind, _answer)
+    # What nothing foresaw is answered and then raised again, for the log.
+    for kind in (*FORESEEN, Exception):
+        app.add_exception_handler(kind, answer_error)
 
 
-async def _answer(request: Request, error: Exception) -> Response:
+async def answer_error(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         error = InvalidFields.of_parameters(error.errors())
     if isinstance(error, InvalidFields):

@@ -1,6 +1,7 @@
 """Prometheus metrics of the API process and of the job queue."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -18,16 +19,17 @@ class Metrics(Collector):
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
-        self._latency = Histogram(
+        latency = Histogram(
             "wavefield_request_duration_seconds",
             "Time from a request's arrival to the end of its reply.",
             ("method", "route", "status"),
             buckets=LATENCY_BUCKETS,
             registry=self._registry,
         )
+        self._latency_of = cache(latency.labels)
 
     def observe(self, method: str, route: str, status: int, seconds: float) -> None:
-        self._latency.labels(method, route, status).observe(seconds)
+        self._latency_of(method, route, status).observe(seconds)
 
     def collect(self) -> Iterator[Metric]:
         up = ("wavefield_database_up", "Whether the database answered this scrape.")

@@ -44,20 +44,22 @@ class ModelCache:
         self._checkers = CapacityLimiter(8)
 
     async def get(self, model_id: str) -> Model:
+        asked = time.monotonic()
         entry = self._entries.get(model_id)
-        now = time.monotonic()
-        if entry is not None and now < entry.trusted_until:
-            return entry.model
-        if model_id not in self._refreshing:
-            task = asyncio.create_task(self._refresh(model_id, entry, now + TRUST_SECONDS))
-            self._refreshing[model_id] = task, now
-        task, began = self._refreshing[model_id]
-        if entry is not None:
-            # Nothing can be deleted while the database is down, so predictions carry on.
-            await asyncio.wait([task], timeout=max(began + PATIENCE_SECONDS - now, 0))
-            if not task.done():
-                return entry.model
-        return (await asyncio.shield(task)).model
+        # A refresh that began long before this request may have missed a delete, hence the loop.
+        while entry is None or entry.trusted_until < asked:
+            now = time.monotonic()
+            if model_id not in self._refreshing:
+                task = asyncio.create_task(self._refresh(model_id, entry, now + TRUST_SECONDS))
+                self._refreshing[model_id] = task, now
+            task, began = self._refreshing[model_id]
+            if entry is not None:
+                # Nothing can be deleted while the database is down, so predictions carry on.
+                await asyncio.wait([task], timeout=max(began + PATIENCE_SECONDS - now, 0))
+                if not task.done():
+                    break
+            entry = await asyncio.shield(task)
+        return entry.model
 
     async def delete(self, model_id: str) -> None:
         await run_sync(self._store.items.delete, "model", model_id)

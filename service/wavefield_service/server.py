@@ -12,11 +12,15 @@ import uvicorn
 from fastapi import FastAPI
 
 from wavefield_core.threads import allow_threads
+from wavefield_service.access import Access
 from wavefield_service.app import create_app
 from wavefield_service.job_watch import JobWatch
 from wavefield_service.metrics import Metrics
 from wavefield_service.model_cache import ModelCache
+from wavefield_service.observing import Observing
+from wavefield_service.protocol import JoiningProtocol
 from wavefield_service.runtime import Runtime
+from wavefield_service.shortcuts import Shortcuts
 from wavefield_store.store import Store
 from wavefield_worker.dispatch import Dispatcher
 from wavefield_worker.warmup import load_kernels_in_turn
@@ -37,7 +41,8 @@ class Server(uvicorn.Server):
         allow_threads(store.settings.threads)
         logging.getLogger("uvicorn").setLevel(logging.WARNING)
         config = uvicorn.Config(
-            create_app(keys, self._lifespan),
+            Observing(Access(Shortcuts(create_app(self._lifespan)), keys)),
+            http=JoiningProtocol,
             lifespan="on",
             ws="none",
             log_config=None,

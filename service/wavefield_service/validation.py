@@ -21,7 +21,7 @@ class InvalidFields(InvalidInput):
 
     def __init__(self, entries: list[dict[str, str]]) -> None:
         places = [
-            entry.get("parameter") or entry["pointer"][2:].replace("/", ".") or "The request"
+            entry.get("parameter") or entry.get("pointer", "")[2:].replace("/", ".") or "Request"
             for entry in entries
         ]
         details = [entry["detail"] for entry in entries]

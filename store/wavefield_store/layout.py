@@ -1,6 +1,8 @@
 """How a model's variables lie in a table, so that a predict body is read as the fit's was."""
 
+from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -59,9 +61,13 @@ class Layout:
         variables = (self.response, *self.covariates)
         return {each.name: each.grid for each in variables if each.grid is not None}
 
-    @property
-    def has_curves(self) -> bool:
-        return bool(self.grids)
+    @cached_property
+    def case_twins(self) -> list[str]:
+        """Covariates, such as t and T, that a match in any letter case would confuse."""
+        names = [each.name for each in (*self.covariates, self.response) if each.prefix is None]
+        counts = Counter(name.casefold() for name in {self.id_column, *names})
+        wanted = {each.name for each in self.covariates}
+        return [name for name in names if name in wanted and counts[name.casefold()] > 1]
 
 
 def discover(

@@ -4,7 +4,6 @@ Log a fixed message and put the particulars in `extra`. An exception is logged a
 places it passed through, never its message, which may quote a caller's values.
 """
 
-import json
 import logging
 import traceback
 from collections.abc import Iterator, Mapping
@@ -13,6 +12,8 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from types import MappingProxyType
 from typing import Any
+
+import orjson
 
 _context: ContextVar[Mapping[str, Any]] = ContextVar("log_context", default=MappingProxyType({}))
 
@@ -39,6 +40,9 @@ def configure_logging(level: str) -> None:
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
     logging.captureWarnings(True)
+    # The logging manual's switches for what no line shows. They halve the cost of a line.
+    logging._srcfile = None
+    logging.logThreads = logging.logMultiprocessing = False
     for name in _CHATTY_LIBRARIES:
         logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))
 
@@ -49,7 +53,7 @@ class JsonFormatter(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": record.getMessage(),
+            "message": record.getMessage().encode(errors="replace").decode(),
             "pid": record.process,
             **_context.get(),
         }
@@ -59,9 +63,8 @@ class JsonFormatter(logging.Formatter):
             }
         if record.exc_info and record.exc_info[1]:
             line["exception"] = _describe(record.exc_info[1])
-        return json.dumps(
-            {key: value for key, value in line.items() if value is not None}, default=str
-        )
+        given = {key: value for key, value in line.items() if value is not None}
+        return orjson.dumps(given, default=str).decode()
 
 
 def _describe(error: BaseException) -> dict[str, Any]:

@@ -30,6 +30,12 @@ def predict_table(
     """A row for each of the table's, in order, and notes. A `level` asks for diagnostics."""
     layout = model.layout
     notes: list[str] = []
+    for name in layout.case_twins:
+        if name not in table.column_names:
+            raise InvalidInput(
+                f"The table has no column {quoted(name)}. The model has names that differ only in "
+                "letter case, so spell it exactly."
+            )
     has_ids = find_column(table, layout.id_column) is not None
     ids = as_ids(table, layout.id_column) if has_ids else None
     if layout.series is None:

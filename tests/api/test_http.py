@@ -37,6 +37,7 @@ def test_mistakes_in_the_request_itself_are_problems(embedded_client):
     refusal(client.put("/v1/tables"), 405)
     assert "did you mean 'page_size'" in refusal(client.get("/v1/tables?pagesize=3"))
     assert "page_size" in refusal(client.get("/v1/tables?page_size=0"))
+    assert "no such query parameter" in refusal(client.get("/v1/tables?=true"))
     assert "JSON" in refusal(client.send_table("/v1/fits", {"x": [1]}, ARROW), 415)
     assert "image/png" in refusal(client.send_table("/v1/tables", b"x", "image/png"), 415)
     refusal(client.send_table("/v1/fits", b'{"table": ', JSON))
@@ -94,7 +95,7 @@ def test_logs_are_json_with_ids_and_without_keys_or_data(guarded):
     assert reply.headers["x-request-id"] == "caller-17"
     job = client.wait(reply.json())
     refusal(client.post("/v1/fits", json=sieve_fit(response="a_private_name")))
-    wait_until(lambda: '"status": 422' in guarded.log)
+    wait_until(lambda: '"status":422' in guarded.log)
     lines = [json.loads(line) for line in guarded.log.splitlines()]
     assert any(
         line.get("job_id") == job["id"] and line.get("request_id") == "caller-17" for line in lines

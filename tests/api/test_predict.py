@@ -138,3 +138,19 @@ def test_cross_validation_scores_both_kinds_of_fold(client):
     for score in scores.values():
         assert score["n_rows"] == 240
         assert score["coverage"] > 0.85
+
+
+def test_a_missing_covariate_is_not_filled_by_its_twin_in_another_case(client):
+    table = ring()[0]
+    columns = {"t": table["x"], "T": table["x"][::-1], "y": table["y"]}
+    model = client.fit(table={"columns": columns}, response="y", covariates=["t", "T"])
+    assert "no column 'T'" in refused(client, model, {"t": [0.5]})
+
+
+def test_a_repeated_url_is_answered_and_guarded_like_the_first(client, model):
+    path = f"/v1/models/{model['id']}/predict?level=0.8&diagnostics=true"
+    first, second = (client.post(path, json={"rows": [{"x": 0.5}]}) for _ in range(2))
+    assert (second.status_code, second.content) == (200, first.content)
+    assert "no column 'x'" in refusal(client.post(path, json={"rows": [{"z": 0.5}]}))
+    refusal(client.post(path, json={"rows": [{"x": 0.5}]}, headers={"Origin": "null"}), 403)
+    refusal(client.get(path), 405)

@@ -1,7 +1,7 @@
 """Predicting from a stored model."""
 
-from collections.abc import Callable
-from typing import Annotated, TypeVar
+from functools import partial
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -13,14 +13,15 @@ from wavefield_service.documentation import ARROW_REPLY, TABLE_FILES, TABLE_REPL
 from wavefield_service.replies import reply_type, table_reply
 from wavefield_service.routes.parameters import LEVEL, Id, Level
 from wavefield_service.runtime import runtime_of
+from wavefield_service.shortcuts import offer_shortcut
 from wavefield_store.predicting import predict_table
 from wavefield_store.specs.tables import TableBody
+from wavefield_store.tables import Parsed
 
 # Below these sizes, handing the work to a thread costs more than doing it.
 SMALL_BODY = 4096
 FEW_ROWS = 64
-
-Result = TypeVar("Result")
+FEW_COMPARISONS = 20_000
 
 router = APIRouter(prefix="/v1/models", tags=["models"], route_class=StrictRoute)
 
@@ -50,21 +51,32 @@ async def predict(
     An id places the row on a node of the model's graph; a new node lists the ids that it touches
     in the column `neighbours`. Each row gets, in order, a `prediction` and `extrapolated`.
     """
+    handler = partial(_answer, id, level if diagnostics else None)
+    reply = await handler(request)
+    offer_shortcut(request, handler)
+    return reply
+
+
+async def _answer(model_id: str, level: float | None, request: Request) -> Response:
     runtime = runtime_of(request)
     limits = runtime.store.limits
     media_type = reply_type(request)
     body = await read_body(request)
-    model = await runtime.models.get(id)
-    parsed = await _run(
-        lambda: read_table(body, content_type(request), limits), quick=len(body) <= SMALL_BODY
-    )
+    model = await runtime.models.get(model_id)
 
-    def answer() -> Response:
-        table, notes = predict_table(model, parsed.table, level if diagnostics else None, limits)
+    def read() -> Parsed:
+        return read_table(body, content_type(request), limits)
+
+    def reply_to(parsed: Parsed) -> Response:
+        table, notes = predict_table(model, parsed.table, level, limits)
         return table_reply(table, media_type, [*parsed.notes, *notes])
 
-    return await _run(answer, quick=len(parsed.table) <= FEW_ROWS and not model.layout.has_curves)
-
-
-async def _run(work: Callable[[], Result], *, quick: bool) -> Result:
-    return work() if quick else await run_in_threadpool(work)
+    if len(body) > SMALL_BODY:
+        return await run_in_threadpool(lambda: reply_to(read()))
+    parsed = read()
+    n_rows = len(parsed.table)
+    # A model that names rows compares each one asked with all that it learned from.
+    comparisons = n_rows * model.summary["n_rows"] if model.fitted.names_rows else 0
+    if n_rows > FEW_ROWS or comparisons > FEW_COMPARISONS:
+        return await run_in_threadpool(reply_to, parsed)
+    return reply_to(parsed)
