@@ -58,7 +58,7 @@ class FitJob(WholeJob):
             "notes": [*binding.notes, *fit.notes],
             **fit.details,
         }
-        if binding.layout.has_curves:
+        if binding.layout.grids:
             summary["grids"] = binding.layout.grids
         if binding.layout.series is not None:
             summary |= asdict(binding.layout.series)
