@@ -16,6 +16,7 @@ _FIRST_COLUMNS = 100
 # No term is added past this many columns, or this many values in the design.
 _MAX_COLUMNS, _MAX_VALUES = 700, 240_000_000
 _MAX_PAIRS, _ROWS_A_PAIR = 12, 60
+_PAIRS_A_TRIAL = 9
 _MAX_PAIR_MODES = 8
 _PROBES = 4
 _ROWS_AT_ONCE = 8192
@@ -61,8 +62,9 @@ class Catalogue:
         merits, bar = self._merits(scores, weights), 0.7 * np.log(self._n_pairs)
         ranked = sorted(combinations(range(len(merits)), 2), key=lambda pair: -merits[pair])
         pairs = [(self._varying[a], self._varying[b]) for a, b in ranked if merits[a, b] > bar]
+        fresh = [pair for pair in pairs if pair not in kept]
         modes = int(np.clip(self._n_rows**0.25 - 0.5, 3, 6 if len(self.axes) <= 3 else 4))
-        return [self._pair(pair, modes) for pair in [p for p in pairs if p not in kept][:room]]
+        return [self._pair(pair, modes) for pair in fresh[: min(room, _PAIRS_A_TRIAL)]]
 
     def _merits(self, scores: Floats, weights: Floats) -> Floats:
         """For each pair, the largest standardised χ² over products of 1, 2 or 4 probes a side."""

@@ -40,6 +40,7 @@ class Chain:
         self.weights = cells.total(weights)
         self.totals = cells.total(weights * response)
         self.energy = float(weights @ response**2)
+        self._current: tuple[Posterior, Indices] | None = None
         fixed, used = len(basis), len(basis) + len(start)
         size = fixed + min(_MAX_ATOMS, len(self.weights) // 6)
         self.atoms = np.full((size, atoms.N_FEATURES), float(atoms.FREE))
@@ -89,7 +90,7 @@ class Chain:
 
         Returns the posterior of the coefficients, and the atoms that they end with.
         """
-        posterior, slots = self._posterior()
+        posterior, slots = self._posterior() if blocks or not self._current else self._current
         posterior.learn(blocks)
         self.variances[slots] = posterior.variances
         # Spare slots cost time, so the sampler sees only a few of them.
@@ -104,7 +105,11 @@ class Chain:
         explained = posterior.mean @ (self.moments[slots] + posterior.mean / posterior.variances)
         misfit = max(self.energy - explained, 1e-9 * self.energy, 1e-300)
         sharpening = max(self.n_rows - posterior.freedom.sum(), 1) / (misfit * heat)
-        for scaled in (self.weights, self.totals, self.gram, self.moments):
-            scaled *= sharpening
-        self.energy *= sharpening
+        self._current = posterior, slots
+        # A change this small is within the noise level's own uncertainty.
+        if abs(sharpening - 1) > 0.02:
+            for scaled in (self.weights, self.totals, self.gram, self.moments):
+                scaled *= sharpening
+            self.energy *= sharpening
+            self._current = None
         return posterior, self.atoms[self.atoms[:, atoms.SHAPE] >= 0]

@@ -4,7 +4,7 @@ The field's precision is (diag(a) + κI ∓ H) / σ², with H the adjacency scal
 of 1. A `Family` fixes a and the sign; κ sets the range. Nothing here is ever n × n.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -13,6 +13,7 @@ import numpy as np
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.graphs.graph import Graph
 from wavefield_core.regression.adaptive.solvers import Solver, solver_for
+from wavefield_core.threads import available_threads, thread_map
 
 # The search walks on a lattice, so that rounding cannot move its result: log κ and the log of
 # the independent variance, each in steps of this size, between these bounds.
@@ -24,6 +25,11 @@ _MOVES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1))
 _PRICE = 1.5
 # A family that loses by this much is not tried again.
 _DECISIVE = 40.0
+_THREADED_NODES = 5000
+
+# The lengths of the steps with which a search ends.
+Strides = tuple[int, ...]
+COARSE, FINE = (4,), (2, 1)
 
 
 @dataclass(frozen=True)
@@ -145,7 +151,8 @@ class Likelihood:
         """`variances` are those of the independent noise, up to a factor."""
         self._network, self._variances = network, variances
         self._scale, self._both = scale, np.column_stack([residuals, np.ones(len(scale))])
-        self._verdict = cache(self._judge)
+        self._exponents = (0.0, 0.5, 1.0) if scale.std() > 0.05 else (1.0,)
+        self._verdicts: dict[Dependence | None, _Verdict] = {}
         scaled = network.spread(residuals / np.sqrt(variances))
         attracts = scaled @ (network.adjacency @ scaled) > 0
         self._families = [family for family in FAMILIES if (family.sign > 0) == attracts]
@@ -170,18 +177,34 @@ class Likelihood:
         likelihood = -0.5 * (freedom * np.log(misfit) + volume)
         return _Verdict(likelihood, cross / mass, misfit / freedom / mass)
 
-    def best(self, start: Dependence | None) -> Dependence | None:
+    def foresee(self, laws: Sequence[Dependence]) -> None:
+        """Judge on spare threads the first few laws that have not been, which may be next."""
+        if self._network.graph.n_nodes >= _THREADED_NODES and laws[0] not in self._verdicts:
+            fresh = [law for law in dict.fromkeys(laws) if law not in self._verdicts]
+            thread_map(self, fresh[: min(available_threads(), 3)])
+
+    def _verdict(self, law: Dependence | None) -> _Verdict:
+        if law not in self._verdicts:
+            self._verdicts[law] = self._judge(law)
+        return self._verdicts[law]
+
+    def best(self, start: Dependence | None, strides: Strides) -> Dependence | None:
         """Climb from `start`, if there is one, in each family. None means independence."""
         origin = start or Dependence(FAMILIES[0], _START)
         families = self._families
         if start and start.family in families and self._network.settled:
             families = [start.family]
-        rivals = [replace(origin, family=family) for family in families]
-        rivals = [_climb(self, law, 2 if law == start else 4) for law in rivals]
+        rivals = []
+        for family in families:
+            origin = replace(origin, family=family)
+            origin = _climb(self, origin, strides[0] if origin == start else 4)
+            rivals.append(origin)
         best = max(rivals, key=self)
         self._network.settled |= self(best) > min(map(self, rivals)) + _DECISIVE
-        other = max((replace(best, exponent=exponent) for exponent in (0.0, 0.5, 1.0)), key=self)
-        best = _climb(self, _climb(self, other if self(other) > self(best) + 2 else best, 2), 1)
+        other = max((replace(best, exponent=exponent) for exponent in self._exponents), key=self)
+        best = other if self(other) > self(best) + 2 else best
+        for stride in strides:
+            best = _climb(self, best, stride)
         return best if self(best) > self(None) + _PRICE else None
 
     def doubt(self, chosen: Dependence | None) -> float:
@@ -208,10 +231,12 @@ def _moved(law: Dependence, move: tuple[int, int], stride: int) -> Dependence:
     return replace(law, point=(first, second))
 
 
-def _climb(likelihood: Callable[[Dependence], float], law: Dependence, stride: int) -> Dependence:
+def _climb(likelihood: Likelihood, law: Dependence, stride: int) -> Dependence:
     moves, failures = list(_MOVES), 0
     while failures < len(moves):
-        candidate = _moved(law, moves[0], stride)
+        ahead = [_moved(law, move, stride) for move in moves[: len(moves) - failures]]
+        likelihood.foresee(ahead)
+        candidate = ahead[0]
         if likelihood(candidate) > likelihood(law) + 0.05:
             law, failures = candidate, 0
         else:

@@ -21,6 +21,8 @@ _HEAT = {1: 5.0, 2: 30.0}
 _FIRST_COOLING = {1: 5, 2: 30}
 # An atom whose squared score is below this was only just detected.
 _FAINT = 50.0
+# What the variance gains if all the atoms are faint.
+_UNFOUND = {1: 1.5, 2: 0.5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,21 +114,25 @@ class Detail:
         """Run the chain on a working response of `rows`, and return the rivals' mean."""
         cells, mass = self._cells, self._cells.total(weights)
         weighted = np.array([cells.total(weights * smooth.design[c, self.rows]) for c in rivals])
+        slot_of = np.full(len(smooth.design), -1)
+        slot_of[rivals] = np.arange(len(rivals))
         blocks = [
-            Block(np.flatnonzero(np.isin(rivals, b.columns)), b.spectra[:, kept], b.idle)
+            Block(slot_of[b.columns[kept]], b.spectra[:, kept], b.idle)
             for b in smooth.blocks
-            if (kept := np.isin(b.columns, rivals)).any()
+            if (kept := slot_of[b.columns] >= 0).any()
         ]
         start = self._draws[-1].atoms if self._draws else np.empty((0, atoms.N_FEATURES))
         chain = Chain(cells, start, weighted / mass, smooth.variances[rivals], response, weights)
         if not self._draws:
             self._cool(chain, _FIRST_COOLING[len(self.axes)], rng)
         self._draws = []
-        for _ in range(_CYCLES if final else 1):
-            if final:
+        # Several modes are worth visiting only where the atoms are not slight beside the noise.
+        cycling = final and self.fitted.var() * np.median(weights) > 0.03
+        for _ in range(_CYCLES if cycling else 1):
+            if cycling:
                 self._cool(chain, 2 + 2 * chain.n_atoms // 3, rng)
             states: list[tuple[Posterior, Floats]] = []
-            while len(states) < 1.3 * (4 + chain.n_atoms):
+            while len(states) < 1.3 * (4 + chain.n_atoms) * (1 + (final and not cycling)):
                 states.append(
                     chain.advance(blocks if len(states) % 6 == 2 else [], rng, self.caution)
                 )
@@ -166,7 +172,9 @@ class Detail:
             )
         # Faint atoms point to others just too faint to find, which the prior does not allow for.
         faint = sum(d.n_faint for d in self._draws) / (1 + sum(len(d.atoms) for d in self._draws))
-        variance = (1 + 1.5 * faint) * (drawn - undone.T @ np.vstack(basis)).var(axis=0)
+        variance = (1 + _UNFOUND[len(self.axes)] * faint) * (
+            drawn - undone.T @ np.vstack(basis)
+        ).var(axis=0)
         values = np.stack([share * means.mean(axis=0), variance], axis=-1).reshape(*self._shape, 2)
         padded = np.pad(values, [(0, 1)] * len(self.axes) + [(0, 0)])
         return Table(self.axes, padded.astype(np.float32))

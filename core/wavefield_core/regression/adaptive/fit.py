@@ -9,7 +9,7 @@ from wavefield_core.errors import InvalidInput, LimitExceeded
 from wavefield_core.graphs.blocks import connected_blocks
 from wavefield_core.regression.adaptive.assemble import neighbourhood_of, noise_of, tables_of
 from wavefield_core.regression.adaptive.axes import Placer, learn_axis
-from wavefield_core.regression.adaptive.dependence import Network
+from wavefield_core.regression.adaptive.dependence import COARSE, FINE, Network
 from wavefield_core.regression.adaptive.drift import find_drift
 from wavefield_core.regression.adaptive.learner import Learner
 from wavefield_core.regression.adaptive.model import AdaptiveModel
@@ -24,6 +24,7 @@ _FEWEST_FOR_DEPENDENCE = 12
 _FEWEST_FOR_TREES = 150
 # With more rows than this the likelihood is judge enough of what is not linear.
 _MOST_FOR_HEDGING = 1500
+_MANY_ROWS = 10_000
 _REGIONS = 5
 _LONG_RANGE = 0.01
 _DRIFT_COVARIATES = 10
@@ -76,18 +77,25 @@ def _learner_for(sample: Sample, response: Floats, seed: int) -> Learner:
 
 
 def _learn(learner: Learner, sample: Sample, interactions: bool, context: FitContext) -> None:
-    """Three rounds: with independent errors, with dependent ones, and with their scale as well."""
+    """Alternate between m and the errors' law, for a second round if the first changed much."""
     learner.fit_smooth(new_pairs=False)
     learner.fit_errors()
-    for number in (1, 2, 3):
-        context.progress(0.2 * number - 0.1)
+    learner.fit_errors(search=COARSE)
+    for number in (1, 2):
+        context.progress(0.25 * number - 0.1)
+        errors, before = learner.errors, learner.residuals.copy()
         learner.refine()
-        learner.fit_smooth(new_pairs=interactions and number < 3)
-        learner.fit_details(final=number == 3)
-        context.progress(0.2 * number)
-        if number < 3:
-            learner.fit_errors(rescale=number == 2, search=True)
-            learner.fit_errors(rescale=True)
+        learner.fit_smooth(new_pairs=interactions)
+        learner.fit_details(final=False)
+        misfits = [left @ errors.precision(left) for left in (before, learner.residuals)]
+        learner.fit_errors(rescale=True)
+        learner.fit_errors(rescale=True, search=FINE)
+        if misfits[1] > (0.8 if len(before) < _MANY_ROWS else 0.5) * misfits[0]:
+            break
+    context.progress(0.6)
+    learner.refine()
+    learner.fit_smooth(new_pairs=False)
+    learner.fit_details(final=True)
     n_rows, network = len(learner.response), learner.errors.network
     if network and n_rows <= _MOST_FOR_HEDGING:
         regions = connected_blocks(network.graph, _REGIONS, observed=sample.response.present)

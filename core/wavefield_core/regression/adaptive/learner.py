@@ -10,7 +10,7 @@ from wavefield_core.arrays import Floats, Indices
 from wavefield_core.regression.adaptive.axes import Axis
 from wavefield_core.regression.adaptive.catalogue import Catalogue
 from wavefield_core.regression.adaptive.crowds import Crowd
-from wavefield_core.regression.adaptive.dependence import Likelihood, Network
+from wavefield_core.regression.adaptive.dependence import FINE, Likelihood, Network, Strides
 from wavefield_core.regression.adaptive.detail import Detail
 from wavefield_core.regression.adaptive.errors import Errors, bulk, inflation
 from wavefield_core.regression.adaptive.hedge import linear_hedge
@@ -117,7 +117,9 @@ class Learner:
         squares = working[0] ** 2 / working[1]
         kurtosis = float(np.mean(squares**2)) / max(float(squares.mean()) ** 2, 1e-300)
         caution = 1.0 if self._robust else max(kurtosis / 3, 1.0)
-        for axes in rough_axes(closed, self.axes, self.places, *working, caution):
+        for axes in rough_axes(
+            closed, self.axes, self.places, self.errors, self.residuals, caution
+        ):
             if len(axes) == 2:
                 if sum(len(taken) == 2 for taken in self.details) == _MAX_ROUGH_PAIRS:
                     continue
@@ -149,7 +151,7 @@ class Learner:
         else:
             self.residuals[rows] -= detail.fitted
 
-    def fit_errors(self, *, rescale: bool = False, search: bool = False) -> None:
+    def fit_errors(self, *, rescale: bool = False, search: Strides = ()) -> None:
         """Revise the outliers and, as asked, the scale at x and then the dependence."""
         errors = self.errors
         errors.fit_unit(self.residuals, self.freedom)
@@ -164,7 +166,7 @@ class Learner:
             surplus /= errors.nugget
             noise = scale**2 * errors.variances + surplus
             likelihood = Likelihood(errors.network, self.residuals, scale, noise)
-            law = likelihood.best(law)
+            law = likelihood.best(law, search)
             self.level_doubt = partial(likelihood.doubt, law)
             surplus *= law.nugget if law else 1.0
         self.errors = replace(errors, scale=scale, surplus=surplus, dependence=law)
@@ -188,4 +190,4 @@ class Learner:
         if boosted := boost(self.places, self.residuals, self.errors, self._rng):
             self.forest, self.tree_freedom = boosted.forest, boosted.freedom
             self.residuals -= boosted.fitted
-            self.fit_errors(rescale=True, search=True)
+            self.fit_errors(rescale=True, search=FINE[-1:])

@@ -18,7 +18,7 @@ MEAN, VARIANCE, DRIFT, EXPOSURE = range(4)
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhood:
-    """The field at every node, as (n_nodes, 4) `values`; `informed` ones have an observed neighbour.
+    """The field's (n_nodes, 4) `values`; `informed` nodes have an observed neighbour.
 
     A node's neighbourhood part is its drift, plus its mean times the errors' scale at x raised
     to `exponent`. A place off the graph has neither, and variance `marginal`. Given its d

@@ -6,7 +6,7 @@ import numpy as np
 
 from wavefield_core.arrays import Floats
 from wavefield_core.regression.adaptive.axes import Axis
-from wavefield_core.regression.adaptive.errors import bulk
+from wavefield_core.regression.adaptive.errors import Errors, bulk
 
 _FEWEST_ROWS = 60
 # The smooth terms can follow anything on this many distinct values.
@@ -17,26 +17,36 @@ def rough_axes(
     candidates: Sequence[tuple[int, ...]],
     axes: Sequence[Axis],
     places: Floats,
+    errors: Errors,
     residuals: Floats,
-    variances: Floats,
     caution: float,
 ) -> list[tuple[int, ...]]:
     """The covariates and pairs along which residuals are rough: pairs first, then by evidence."""
     fine = {k for k, a in enumerate(axes) if not a.categorical and len(a.knots) > _FEW_VALUES}
-    scores = residuals / np.sqrt(variances)
-    # Clipping keeps lone outliers from passing for spikes; a real spike has several rows.
-    scores = scores.clip(-3 * bulk(scores), 3 * bulk(scores))
-    scores -= scores.mean()
-    weighted = scores / max(scores.std(), 1e-4) / np.sqrt(variances)
+    unforeseen, variances = errors.leave_one_out(residuals)
+    scores = unforeseen / np.sqrt(variances)
+    # A narrow spike looks like a few outliers, so along one covariate they keep some weight.
+    kept = {
+        1: scores.clip(-3 * bulk(scores), 3 * bulk(scores)),
+        2: scores * variances * errors.weights,
+    }
+    weighted = {
+        k: (z - z.mean()) / max(z.std(), 1e-4) / np.sqrt(variances) for k, z in kept.items()
+    }
     threshold = (2 * np.log(len(residuals) * len(axes)) + 3) * caution**0.5
     evidence = {}
     for own in filter(fine.issuperset, candidates):
         rows = ~np.isnan(places[list(own)]).any(axis=0)
         if np.count_nonzero(rows) >= _FEWEST_ROWS:
-            found = _roughness(places[list(own)][:, rows], weighted[rows], 1 / variances[rows])
-            if found > threshold + 6 * (len(own) - 1):
+            found = _roughness(
+                places[list(own)][:, rows], weighted[len(own)][rows], 1 / variances[rows]
+            )
+            # Faint roughness in a pair is left to the trees, which cost less.
+            if found > threshold + (len(own) - 1) * (6 + 0.004 * len(residuals)):
                 evidence[own] = found
-    return sorted(evidence, key=lambda own: (-len(own), -evidence[own]))
+    # A rough main effect shows in every pair that it is part of.
+    rough = [own for own in evidence if all(evidence[own] >= evidence.get((k,), 0) for k in own)]
+    return sorted(rough, key=lambda own: (-len(own), -evidence[own]))
 
 
 def _roughness(places: Floats, weighted: Floats, weights: Floats) -> float:
@@ -56,7 +66,8 @@ def _roughness(places: Floats, weighted: Floats, weights: Floats) -> float:
         squares = total**2 / np.maximum(mass, 1e-300)
         apart = (slice(None, None, width),) * n_axes
         count = np.count_nonzero(mass[apart])
-        excess = max(squares[apart].sum() - count, 0.0) ** 2 / (3 * count + 30)
+        excess = max(squares[apart].sum() - count, 0.0)
+        excess *= min(excess / (3 * count + 30), 1.0)
         strongest = max(strongest, squares.max(), excess)
         for axis in range(1, n_axes + 1):
             along = sums.swapaxes(1, axis)

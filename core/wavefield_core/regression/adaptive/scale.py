@@ -41,7 +41,9 @@ class Scale:
             ratios = ratios / max(ratios.mean(), 1e-300)
             weight = 1 / max(ratios.var(), 2.0)
             smooth.gram, smooth.precision = weight * self._products, partial(np.multiply, weight)
-            fitted = smooth.fit(self._log_variances + ratios - 1, sweeps=int(step < 2))
+            fitted = smooth.fit(
+                self._log_variances + ratios - 1, sweeps=int(step < 2 - bool(self.tables))
+            )
             self._log_variances = fitted - smooth.posterior.mean[0]
         self.tables = tuple(
             term.combined(smooth.posterior.mean[columns, None])

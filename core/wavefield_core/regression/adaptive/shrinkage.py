@@ -27,13 +27,15 @@ class Block:
     kind: str | None = None
 
 
-def invert(matrix: Floats) -> Floats:
-    """The inverse of a positive definite matrix, whose rows may differ greatly in scale."""
+def invert(matrix: Floats, diagonal: Floats | float = 0.0) -> Floats:
+    """The inverse of a positive definite matrix + diagonal, whose rows may differ in scale."""
     ridge = 0.0
     while True:
-        factor, failed = lapack.dpotrf(matrix + np.diag(ridge * matrix.diagonal()), lower=True)
+        total = matrix.copy()
+        total.ravel()[:: len(total) + 1] += diagonal + ridge * (matrix.diagonal() + diagonal)
+        factor, failed = lapack.dpotrf(total.T, lower=True, overwrite_a=True)
         if not failed:
-            root, _ = lapack.dtrtri(factor, lower=True)
+            root, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
             return np.asarray(root.T @ root)
         if ridge > 1:
             raise FloatingPointError("The normal equations are not positive definite.")
@@ -46,7 +48,7 @@ class Posterior:
 
     def __init__(self, gram: Floats, moments: Floats, variances: Floats) -> None:
         self.variances = variances.copy()
-        self.covariance = invert(gram + np.diag(1 / variances))
+        self.covariance = invert(gram, 1 / variances)
         self.mean = self.covariance @ moments
         # Each coefficient's share of the effective degrees of freedom, before any `learn`.
         self.freedom = np.maximum(1 - self.covariance.diagonal() / variances, 0.0)
@@ -64,7 +66,7 @@ class Posterior:
         information = precision - np.diag(1 / self.variances[columns])
         score = precision @ self.mean[columns]
         variances, idle = _average_prior(information, score, block)
-        revised = invert(information + np.diag(1 / variances))
+        revised = invert(information, 1 / variances)
         regression = across @ precision
         self.covariance += regression @ (revised - own) @ regression.T
         self.mean += regression @ (revised @ score - self.mean[columns])

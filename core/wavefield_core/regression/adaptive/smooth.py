@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from wavefield_core.arrays import Floats, Indices
-from wavefield_core.regression.adaptive.shrinkage import Block, Posterior, pooled_idleness
+from wavefield_core.regression.adaptive.shrinkage import Posterior, pooled_idleness
 from wavefield_core.regression.adaptive.terms import Term
 from wavefield_core.threads import thread_map
 
@@ -55,11 +55,13 @@ class Smooth:
             t: np.arange(*ends) for t, ends in zip(terms, pairwise(starts), strict=True)
         }
         self._blocks = [b for term, own in self.columns.items() for b in term.blocks_from(own[0])]
+        self._revise_blocks()
         self.design = self._room[: starts[-1]]
 
-    @property
-    def blocks(self) -> list[Block]:
-        return [replace(b, idle=self._idle_by_kind.get(b.kind, b.idle)) for b in self._blocks]
+    def _revise_blocks(self) -> None:
+        self.blocks = [
+            replace(b, idle=self._idle_by_kind.get(b.kind, b.idle)) for b in self._blocks
+        ]
 
     @property
     def spare_columns(self) -> int:
@@ -131,3 +133,4 @@ class Smooth:
                 self._idle_by_kind[kind] = pooled_idleness(
                     [used[k] for k in alike], idle[alike], belief
                 )
+        self._revise_blocks()

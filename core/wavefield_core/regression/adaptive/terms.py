@@ -79,7 +79,7 @@ def _line(axis: Axis, places: Floats) -> Floats:
 
 
 def main_term(index: int, axis: Axis, places: Floats, n_modes: int) -> Term | None:
-    """A line, a curve and an offset for missing values, or a category's levels; None if constant."""
+    """A line, a curve and an offset for missing values, or the levels; None if constant."""
     n_values = len(axis.knots)
     if axis.categorical:
         if n_values < 2:
