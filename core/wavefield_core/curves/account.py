@@ -8,7 +8,7 @@ from wavefield_core.arrays import Floats, Indices
 from wavefield_core.curves.algebra import spread_rows
 from wavefield_core.curves.bands import Estimate, calibrate
 from wavefield_core.curves.blend import Blend
-from wavefield_core.curves.dependence import lagged_correlation
+from wavefield_core.curves.dependence import autocorrelation
 from wavefield_core.curves.model import CurveModel
 from wavefield_core.curves.training import Training
 from wavefield_core.regression.data import Curves, Sample
@@ -65,8 +65,7 @@ def _details(
     probes = spread_rows(len(rows), IN_SAMPLE_ROWS)
     fitted, _ = model.blend.estimate([block[rows[probes]] for block in training.blocks], None)
     lags = max(1, min(LAGS, len(rows) // 4))
-    residuals = responses[rows] - held_out
-    correlation = lagged_correlation(residuals, residuals, dependence.positions[rows], lags)
+    correlation = autocorrelation(responses[rows] - held_out, dependence.positions[rows], lags)
     return {
         "serial": serial,
         "gap": dependence.gap,

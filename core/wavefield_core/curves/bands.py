@@ -121,6 +121,7 @@ class Bands:
 
 
 def calibrate(training: Training, held_out: Estimate) -> Bands:
+    """Rows count alike whatever their weights, since a new row comes with none."""
     holdout = training.holdout.among_scored()
     rows, hidden = training.holdout.rows, holdout.hidden_by_row
     residuals = (training.responses[rows] - held_out.values) * training.observed
@@ -132,10 +133,9 @@ def calibrate(training: Training, held_out: Estimate) -> Bands:
     )[holdout.folds]
     squares = ((residuals / shapes) ** 2).sum(axis=1) / counts.sum(axis=1)
 
-    own = 1 / training.precisions[rows]
     slopes = _bias_slopes(squares, held_out.biases)
     bias = held_out.biases @ slopes
-    expected = own + held_out.variances
+    expected = 1 + held_out.variances
     noise = max(float((squares / expected).mean() - (bias / expected).mean()), TINY)
     ratios = squares / (noise * expected + bias)
     noise_levels, levels = _noise_levels(held_out.points, ratios, hidden)
@@ -145,7 +145,7 @@ def calibrate(training: Training, held_out: Estimate) -> Bands:
         # as it roughly does in a tuned window.
         inflation += 1
     error = _error_variance(held_out, noise, inflation, slopes)
-    scores = (sizes / shapes**WIDTH_POWER).max(axis=1) / np.sqrt(levels * (noise * own + error))
+    scores = (sizes / shapes**WIDTH_POWER).max(axis=1) / np.sqrt(levels * (noise + error))
     scores *= 1 + TUNED_SETTINGS / len(rows)
     ranks = scores.argsort().argsort()[:, np.newaxis].astype(np.float64)
     return Bands(

@@ -20,7 +20,7 @@ PILOT_PATCHES = 10
 ROUNDS = 4
 SHORT_GAP = 10
 LONGEST_GAP = 100
-MOST_HOPS = 6
+MOST_HOPS = 30
 MOST_NEAR_NODES = 60
 NEGLIGIBLE_CORRELATION = 0.1
 
@@ -61,19 +61,36 @@ class Dependence:
         return np.searchsorted(self.positions[rows], centres), row_of[others], distances
 
 
-def lagged_correlation(first: Floats, second: Floats, positions: Indices, lags: int) -> Floats:
-    """The correlation of `first` with `second` 1 .. `lags` rows later; 0 where there is no pair."""
-    times = np.cumsum(np.minimum(np.diff(positions, prepend=positions[0]), lags + 1))
-    early, late = np.zeros((2, times[-1] + 1, first.shape[1]))
-    present = np.zeros(len(early))
-    early[times], late[times] = first - first.mean(axis=0), second - second.mean(axis=0)
-    present[times] = 1
-    scale = np.linalg.norm(early) * np.linalg.norm(late) / len(positions) or 1.0
+def autocorrelation(values: Floats, positions: Indices, lags: int) -> Floats:
+    """The correlation of rows 1 .. `lags` apart, as inner products; 0 where there is no pair."""
+    series, present = _on_timeline(values, positions, lags)
+    variance = np.vdot(series, series) / len(values) or 1.0
     covariances = [
-        np.vdot(early[:-lag], late[lag:]) / max(present[:-lag] @ present[lag:], 1)
+        np.vdot(series[:-lag], series[lag:]) / max(present[:-lag] @ present[lag:], 1)
         for lag in range(1, lags + 1)
     ]
-    return np.asarray(np.clip(np.array(covariances) / scale, -1, 1))
+    return np.asarray(np.clip(np.array(covariances) / variance, -1, 1))
+
+
+def _carry_over(residuals: Floats, responses: Floats, positions: Indices, lags: int) -> Floats:
+    """The correlation of a row's error with the change in the response across it, by half-span."""
+    errors, present = _on_timeline(residuals, positions, 2 * lags)
+    series, _ = _on_timeline(responses, positions, 2 * lags)
+    correlation = np.zeros(lags)
+    for lag in range(1, lags + 1):
+        known = (present[2 * lag :] * present[: -2 * lag])[:, np.newaxis]
+        change, error = (series[2 * lag :] - series[: -2 * lag]) * known, errors[lag:-lag] * known
+        scale = np.linalg.norm(change) * np.linalg.norm(error)
+        correlation[lag - 1] = np.vdot(change, error) / (scale or 1.0)
+    return correlation
+
+
+def _on_timeline(values: Floats, positions: Indices, reach: int) -> tuple[Floats, Floats]:
+    """Centred rows at their times with zeros between, long breaks shortened, and which are rows."""
+    times = np.cumsum(np.minimum(np.diff(positions, prepend=positions[0]), reach + 1))
+    series, present = np.zeros((times[-1] + 1, values.shape[1])), np.zeros(times[-1] + 1)
+    series[times], present[times] = values - values.mean(axis=0), 1
+    return series, present
 
 
 def pilot_rows(positions: Indices, graph: Graph | None) -> Indices:
@@ -102,6 +119,8 @@ def find_dependence(
     if not along_rows and graph is None:
         return dependence
     points = points @ principal_axes(points, PILOT_AXES)[0]
+    if responses.shape[1] > PILOT_AXES:
+        responses = responses @ principal_axes(responses - responses.mean(axis=0), PILOT_AXES)[0]
     rows, index = np.arange(len(points)), Index(points)
     weighting = Weighting("knn", k=max(1, round(len(rows) ** 0.5 / 2)))
 
@@ -139,15 +158,13 @@ def _serial_reach(residuals: Floats, responses: Floats, positions: Indices) -> i
     """The lags over which a row's error shows in other rows' errors, or in their responses.
 
     In forecasting the errors are independent, yet each is carried into the rows that follow.
-    Misfit would tie an error to earlier and later responses alike, so the difference tells.
     """
 
     def reaches(lags: int) -> tuple[Floats, Floats]:
-        shared = lagged_correlation(residuals, residuals, positions, lags)
-        later = lagged_correlation(residuals, responses, positions, lags)
-        earlier = lagged_correlation(responses, residuals, positions, lags)
+        shared = autocorrelation(residuals, positions, lags)
+        carried = _carry_over(residuals, responses, positions, lags)
         # A fit to a row's surroundings itself makes their errors a little opposed to its own.
-        return np.maximum(shared, -shared / 2), np.abs(later - earlier)
+        return np.maximum(shared, -shared / 2), np.abs(carried)
 
     longest = min(LONGEST_GAP, len(positions) // 10)
     if longest == 0 or np.max(reaches(1)) < _noticeable(len(positions)):

@@ -15,10 +15,11 @@ from wavefield_core.curves.descent import descend
 from wavefield_core.curves.holdout import Holdout
 from wavefield_core.curves.ridge import PENALTIES, Landmarks, RidgeFit, RidgePath
 from wavefield_core.curves.training import Training
+from wavefield_core.threads import thread_map
 
 GROUPS = 5
 FIRST_FIT_ROWS = 2000
-FIRST_FIT_LANDMARKS = 160
+FIRST_FIT_LANDMARKS = 128
 STRETCH_POWER = 0.25
 
 
@@ -37,7 +38,7 @@ def focus(training: Training, points: Floats, length: float, penalty: float) -> 
     """`length` and `penalty` are those that suit kernel ridge on the `points` as they are."""
     responses, weights, holdout = training.responses, training.precisions, training.holdout
 
-    def stretched(seen: Indices, part: Holdout) -> tuple[Floats, RidgePath]:
+    def stretched(part: Holdout, seen: Indices) -> tuple[Floats, RidgePath]:
         rows = seen[spread_rows(len(seen), FIRST_FIT_ROWS)]
         stretch = _learn_stretch(points[rows], responses[rows], weights[rows], length, penalty)
         moved = points @ stretch
@@ -47,7 +48,7 @@ def focus(training: Training, points: Floats, length: float, penalty: float) -> 
     # With rows to spare, one metric learned from those serves every fold and the model too.
     if len(groups[0][1]) < FIRST_FIT_ROWS or len(groups[0][1]) == training.n_rows:
         groups = holdout.groups(GROUPS)
-    fits = [stretched(seen, part) for part, seen in groups]
+    fits = thread_map(lambda group: stretched(*group), groups)
     rows = np.concatenate([part.rows for part, _ in groups])
 
     @cache
@@ -58,7 +59,7 @@ def focus(training: Training, points: Floats, length: float, penalty: float) -> 
     step = descend(lambda at: training.error(held_out(at), rows), start, len(PENALTIES))
     best, order = float(PENALTIES[step]), rows.argsort()
     variances = np.concatenate([path.held_out_variances(best) for _, path in fits])
-    stretch, path = fits[0] if len(fits) == 1 else stretched(np.arange(len(points)), groups[0][0])
+    stretch, path = fits[0] if len(fits) == 1 else stretched(groups[0][0], np.arange(len(points)))
     return Focus(stretch, path.fit(best), best, held_out(step)[order], variances[order])
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, reduce
 
 import numpy as np
+from scipy.linalg import lapack
 
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.curves.algebra import require, row_product, spread_rows, squared_norms
@@ -20,6 +21,7 @@ LANDMARKS = 400
 MOST_LANDMARKS = 1024
 # In units of the features' total sum of squares.
 PENALTIES = np.logspace(-11, 1, 25)
+REDUNDANT = 1e-10
 IDLE_DIRECTION = 1e-2
 LARGEST_VARIANCE = 1e4
 
@@ -64,9 +66,11 @@ class Landmarks:
 
     def whitening(self) -> Floats:
         """The map after which a plain ridge penalty is the kernel's norm."""
-        values, vectors = np.linalg.eigh(self(self.coordinates.T))
-        kept = values > 1e-12 * values[-1]
-        return np.asarray(vectors[:, kept] / np.sqrt(values[kept]))
+        # Pivoting leaves out the landmarks that the others already account for.
+        factor, pivots, rank, _ = lapack.dpstrf(self(self.coordinates.T), tol=REDUNDANT)
+        whitening = np.zeros((len(factor), rank))
+        whitening[pivots[:rank] - 1] = lapack.dtrtri(np.triu(factor[:rank, :rank]))[0]
+        return whitening
 
 
 @dataclass(frozen=True, eq=False)

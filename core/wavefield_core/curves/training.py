@@ -17,6 +17,7 @@ from wavefield_core.regression.data import Categories, Curves, Sample, Variable
 
 FEWEST_ROWS = 3
 EXCERPT_AXES = 16
+WILD = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +115,10 @@ def prepare(sample: Sample, most_scored: int) -> Training:
     dependence = replace(found, positions=positions)
     holdout = dependence.holdout(runs_of_rows(len(positions), most_scored))
 
-    notes = [note for each in (response, *covariates) if (note := _note_on_gaps(each))]
+    remarks = (_note_on_gaps, _note_on_wild_value)
+    notes = [
+        note for each in (response, *covariates) for remark in remarks if (note := remark(each))
+    ]
     if unused := np.count_nonzero(sample.response.present) - len(positions):
         notes.append(f"{unused:,} rows have no covariate at all, and were not learned from.")
     return Training(
@@ -143,6 +147,24 @@ def _note_on_gaps(variable: Variable) -> str | None:
         )
     elif missing := np.count_nonzero(~variable.present):
         return f"{variable.name!r} is missing in {missing:,} rows, where it counts as the average."
+    return None
+
+
+def _note_on_wild_value(variable: Variable) -> str | None:
+    if isinstance(variable, Categories):
+        return None
+    values = variable.values.ravel()
+    some = values[:: len(values) // 10_000 + 1]
+    some = np.sort(some[~np.isnan(some)])
+    if len(some) < 100:
+        return None
+    low, high = some[len(some) // 50], some[-len(some) // 50 - 1]
+    for value in (np.fmin.reduce(values), np.fmax.reduce(values)):
+        if max(low - value, value - high) > WILD * (high - low) > 0:
+            return (
+                f"{variable.name!r} has the value {value:g}, though most lie from {low:g} to "
+                f"{high:g}. It was used as given; if it stands for a missing value, empty the cell."
+            )
     return None
 
 

@@ -12,10 +12,11 @@ from wavefield_core.curves.inputs import CurveInput
 from wavefield_core.curves.metrics import Embedding, Metric, covariate_maps, derivative_metrics
 from wavefield_core.curves.ridge import Landmarks, RidgePath
 from wavefield_core.curves.training import Training
+from wavefield_core.threads import thread_map
 
 AXES_ROWS = 3000
 MOST_AXES = 128
-TRIAL_LANDMARKS = 128
+TRIAL_LANDMARKS = 96
 LENGTHS = 2.0 ** np.arange(-4, 5)
 RELEVANCES = (0.0, 1 / 16, 1 / 4, 1 / 2, 1.0, 2.0, 4.0, 16.0)
 # A view with this many times the least error adds nothing to a blend; small samples allow more.
@@ -83,10 +84,14 @@ def choose_views(excerpt: Training) -> list[View]:
         is_curve = [isinstance(covariate, CurveInput) for covariate in excerpt.inputs]
         for position in np.argsort(is_curve, kind="stable")[-MOST_WEIGHED:]:
             plain = with_best_relevance(plain, position)
-    views = [with_best_length(plain)]
-    for order in (1, 2):
-        if metrics := derivative_metrics(excerpt.inputs, [order]):
-            views.append(with_best_length(with_best_smoothing(views[0], metrics)))
+    plain = with_best_length(plain)
+    by_order = [
+        metrics for order in (1, 2) if (metrics := derivative_metrics(excerpt.inputs, [order]))
+    ]
+    views = [
+        plain,
+        *thread_map(lambda each: with_best_length(with_best_smoothing(plain, each)), by_order),
+    ]
     views.sort(key=error)
     hopeless = (HOPELESS + 20 / excerpt.n_rows) * error(views[0])
     return [view for view in views if error(view) <= hopeless]

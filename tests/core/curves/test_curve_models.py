@@ -115,6 +115,14 @@ def test_serial_dependence_is_found_only_where_it_is():
     assert not fit(KNN, [Numbers("x", in_order)], Numbers("y", noisy)).details["serial"]
 
 
+def test_the_held_out_error_of_a_random_walk_is_no_less_than_its_steps():
+    walk = np.cumsum(np.random.default_rng(6).normal(size=(601, 12)), axis=0)
+    x, y = (Curves("x", each.copy(), np.arange(12.0)) for each in (walk[:-1], walk[1:]))
+    fitted = fit(FUNCTIONAL, [x], y)
+    assert fitted.details["serial"]
+    assert 0.97 < fitted.details["held_out_rmse"] < 1.2
+
+
 def test_dependence_along_a_graph_is_hidden_from_cross_validation():
     x, y, _ = simulate(500, 0.85, response=REGRESSION)
     order = np.random.default_rng(4).permutation(500)
@@ -148,7 +156,9 @@ class TestAwkwardSamples:
         new_x, _, truth = simulate(200, 0, independent=True, response=REGRESSION)
         clean = rmse(predict(fit(spec, [x], y), new_x)["prediction"], truth.values)
         x.values[7, 3] = -99999
-        assert rmse(predict(fit(spec, [x], y), new_x)["prediction"], truth.values) < 1.2 * clean
+        spoilt = fit(spec, [x], y)
+        assert rmse(predict(spoilt, new_x)["prediction"], truth.values) < 1.2 * clean
+        assert "'x' has the value -99999" in spoilt.notes[0]
 
     def test_units_do_not_matter(self, spec):
         x, y, _ = simulate(80, 0, response=REGRESSION)
