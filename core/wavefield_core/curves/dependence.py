@@ -23,6 +23,8 @@ LONGEST_GAP = 100
 MOST_HOPS = 30
 MOST_NEAR_NODES = 60
 NEGLIGIBLE_CORRELATION = 0.1
+ALIKE = 0.4
+FEWEST_LAGS_TO_FADE = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +123,8 @@ def find_dependence(
     points = points @ principal_axes(points, PILOT_AXES)[0]
     if responses.shape[1] > PILOT_AXES:
         responses = responses @ principal_axes(responses - responses.mean(axis=0), PILOT_AXES)[0]
+    if along_rows:
+        dependence = replace(dependence, gap=max(dependence.gap, _persistence(points, positions)))
     rows, index = np.arange(len(points)), Index(points)
     weighting = Weighting("knn", k=max(1, round(len(rows) ** 0.5 / 2)))
 
@@ -154,6 +158,22 @@ def _tamed(residuals: Floats) -> Floats:
     return np.asarray(residuals * (limit / np.maximum(lengths, limit)))
 
 
+def _persistence(points: Floats, positions: Indices) -> int:
+    """The lags over which covariates stay so alike that a new row would have no such neighbours.
+
+    Likeness that never fades is a sorted table or a trend, which no gap would remove.
+    """
+    longest = _longest_gap(positions)
+    if longest < FEWEST_LAGS_TO_FADE or autocorrelation(points, positions, 1)[0] < ALIKE:
+        return 0
+    reach = _leading_run(autocorrelation(points, positions, longest), ALIKE)
+    return 0 if reach == longest else reach
+
+
+def _longest_gap(positions: Indices) -> int:
+    return min(LONGEST_GAP, len(positions) // 10)
+
+
 def _serial_reach(residuals: Floats, responses: Floats, positions: Indices) -> int:
     """The lags over which a row's error shows in other rows' errors, or in their responses.
 
@@ -166,7 +186,7 @@ def _serial_reach(residuals: Floats, responses: Floats, positions: Indices) -> i
         # A fit to a row's surroundings itself makes their errors a little opposed to its own.
         return np.maximum(shared, -shared / 2), np.abs(carried)
 
-    longest = min(LONGEST_GAP, len(positions) // 10)
+    longest = _longest_gap(positions)
     if longest == 0 or np.max(reaches(1)) < _noticeable(len(positions)):
         return 0
     for lags in (min(SHORT_GAP, longest), longest):
@@ -189,5 +209,5 @@ def _noticeable(n_pairs: float) -> float:
     return max(NEGLIGIBLE_CORRELATION, 2.5 / float(np.sqrt(n_pairs)))
 
 
-def _leading_run(correlation: Floats) -> int:
-    return int(np.cumprod(correlation >= NEGLIGIBLE_CORRELATION).sum())
+def _leading_run(correlation: Floats, least: float = NEGLIGIBLE_CORRELATION) -> int:
+    return int(np.cumprod(correlation >= least).sum())

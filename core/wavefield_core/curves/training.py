@@ -172,7 +172,7 @@ def _notes_on_dependence(dependence: Dependence, sample: Sample) -> list[str]:
     notes = []
     if sample.serial is None and dependence.gap:
         notes.append(
-            "Rows near each other in the table have related errors, so they were taken to be in "
+            "Rows near each other in the table are related, so they were taken to be in "
             f"time order: cross-validation left a gap of {dependence.gap} on each side of a row. "
             "Set serial to false if their order means nothing."
         )

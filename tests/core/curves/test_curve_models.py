@@ -115,6 +115,14 @@ def test_serial_dependence_is_found_only_where_it_is():
     assert not fit(KNN, [Numbers("x", in_order)], Numbers("y", noisy)).details["serial"]
 
 
+def test_persistent_covariates_get_a_gap_though_the_noise_is_independent():
+    process = {"response": REGRESSION | {"noise_autoregression": 0}}
+    x, y, _ = simulate(500, 0.95, **process)
+    fitted, fresh = fit(KNN, [x], y), simulate(500, 0.95, independent=True, **process)[0]
+    assert fitted.details["gap"] >= 8
+    assert predict(fitted, fresh)["extrapolated"].mean() < 0.03
+
+
 def test_the_held_out_error_of_a_random_walk_is_no_less_than_its_steps():
     walk = np.cumsum(np.random.default_rng(6).normal(size=(601, 12)), axis=0)
     x, y = (Curves("x", each.copy(), np.arange(12.0)) for each in (walk[:-1], walk[1:]))
