@@ -21,13 +21,15 @@ class Axis:
     """A rising, piecewise linear map from `knots` to `places`.
 
     For a category the knots are the codes that the fit saw, `levels` names every code, and any
-    other code has no place. Nor has a missing number. "No place" is NaN.
+    other code has no place. Nor has a missing number. "No place" is NaN. `complete` says that
+    the fit met no missing number.
     """
 
     name: str
     knots: Floats
     places: Floats
     levels: tuple[str, ...] | None = None
+    complete: bool = True
 
     @property
     def categorical(self) -> bool:
@@ -48,8 +50,9 @@ def learn_axis(variable: Numbers | Categories) -> Axis:
         codes = np.unique(variable.values).astype(np.float64)
         return Axis(variable.name, codes, np.linspace(0, 1, len(codes)), variable.levels)
     distinct = np.unique(variable.values[variable.present])
+    complete = bool(variable.present.all())
     if len(distinct) < 2:
-        return Axis(variable.name, distinct, np.zeros(len(distinct)))
+        return Axis(variable.name, distinct, np.zeros(len(distinct)), complete=complete)
     ranks = np.linspace(0, len(distinct) - 1, min(_INTERVALS + 1, len(distinct)))
     # The second value from each end is a knot, so that a lone extreme has a stretch to itself.
     ranks = np.union1d(ranks.round(), [1, len(distinct) - 2])
@@ -62,7 +65,7 @@ def learn_axis(variable: Numbers | Categories) -> Axis:
     room = widths * np.exp(-0.5 * log_spacing)
     room = np.minimum(room, _WIDEST * np.quantile(room, 0.75, method="lower"))
     places = np.concatenate([[0.0], np.cumsum(room)])
-    return Axis(variable.name, knots, places / places[-1])
+    return Axis(variable.name, knots, places / places[-1], complete=complete)
 
 
 class Placer:
@@ -73,7 +76,8 @@ class Placer:
             np.concatenate([axis.knots for axis in axes], dtype=np.float64),
             np.concatenate([axis.places for axis in axes], dtype=np.float64),
             np.cumsum([0, *(len(axis.knots) for axis in axes)]),
-            np.array([axis.categorical for axis in axes]),
+            np.array([axis.categorical for axis in axes], np.bool_),
+            np.array([axis.complete for axis in axes], np.bool_),
         )
 
     def __call__(self, covariates: Sequence[Variable]) -> tuple[Floats, Floats, Flags]:
@@ -88,13 +92,14 @@ class Placer:
         return places, excess, unseen
 
 
-@kernel("(f8[:, ::1], f8[::1], f8[::1], i8[::1], b1[::1], f8[::1], b1[::1])")
+@kernel("(f8[:, ::1], f8[::1], f8[::1], i8[::1], b1[::1], b1[::1], f8[::1], b1[::1])")
 def _place(
     values: Floats,
     knots: Floats,
     places: Floats,
     offsets: Indices,
     categorical: Flags,
+    complete: Flags,
     excess: Floats,
     unseen: Flags,
 ) -> None:
@@ -118,6 +123,8 @@ def _place(
             for i in range(len(run)):
                 value, below = run[i], found[i]
                 if np.isnan(value):
+                    # The least excess there is marks a gap where the fit met none.
+                    excess[start + i] = max(excess[start + i], 1e-300 * complete[axis])
                     continue
                 place, above = places[below], below + np.uint32(1)
                 if categorical[axis]:

@@ -14,7 +14,7 @@ _JOINT_LEVELS, _ALL_JOINT_LEVELS = 64, 160
 # The main effects start with about this many columns between them.
 _FIRST_COLUMNS = 100
 # No term is added past this many columns, or this many values in the design.
-_MAX_COLUMNS, _MAX_VALUES = 700, 240_000_000
+_MAX_COLUMNS, _MAX_VALUES = 700, 160_000_000
 _MAX_PAIRS, _ROWS_A_PAIR = 12, 60
 _PAIRS_A_TRIAL = 9
 _MAX_PAIR_MODES = 8

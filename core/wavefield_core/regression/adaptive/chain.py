@@ -63,6 +63,7 @@ class Chain:
         self.variances = np.pad(variances, (0, size - fixed))
         noise = 1 / np.median(weights)
         loudness = np.log([0.5 * noise, 30 * max(noise, float(np.var(response)))])
+        box: list[tuple[float, float]]
         if len(self.points) == 1:
             narrowest = np.log(4 / min(len(self.weights), 4000))
             box = [(0, atoms.EDGE + 1), (0, 1), (0, 0), (narrowest, 0), (0, 0), (0, 0)]
@@ -103,7 +104,7 @@ class Chain:
         atoms.advance(*state, *data, atoms.PROFILES, self.bounds, luck)
         posterior, slots = self._posterior()
         explained = posterior.mean @ (self.moments[slots] + posterior.mean / posterior.variances)
-        misfit = max(self.energy - explained, 1e-9 * self.energy, 1e-300)
+        misfit = max(self.energy - float(explained), 1e-9 * self.energy, 1e-300)
         sharpening = max(self.n_rows - posterior.freedom.sum(), 1) / (misfit * heat)
         self._current = posterior, slots
         # A change this small is within the noise level's own uncertainty.

@@ -6,7 +6,8 @@ of 1. A `Family` fixes a and the sign; κ sets the range. Nothing here is ever n
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
@@ -78,15 +79,20 @@ class Network:
         self.adjacency = graph.adjacency / sums[sums > 0].mean()
         self._factorise, self.exact = solver_for(graph)
         self.settled = False
-        self.diagonal = cache(self._diagonal)
-        self.prior = cache(self._prior)
+        self._priors: dict[tuple[Family, float], tuple[Floats, float]] = {}
 
-    def _diagonal(self, averages: bool) -> Floats:
+    def diagonal(self, averages: bool) -> Floats:
+        return self._averaging_diagonal if averages else self._summing_diagonal
+
+    @cached_property
+    def _averaging_diagonal(self) -> Floats:
+        # Without this pull an island, or a small component's level, would have variance 1 / κ.
+        sizes = np.bincount(self.graph.components)[self.graph.components]
+        return np.asarray(self.adjacency.sum(axis=1) + 0.5 / sizes)
+
+    @cached_property
+    def _summing_diagonal(self) -> Floats:
         adjacency = self.adjacency
-        if averages:
-            # Without this pull an island, or a small component's level, would have variance 1 / κ.
-            sizes = np.bincount(self.graph.components)[self.graph.components]
-            return np.asarray(adjacency.sum(axis=1) + 0.5 / sizes)
         leading = np.ones(self.graph.n_nodes)
         for _ in range(40):
             leading = adjacency @ leading + 0.2 * leading
@@ -95,8 +101,13 @@ class Network:
         # For any positive v, diag(Hv / v) ± H is semidefinite: no exact eigenvalue is needed.
         return np.asarray(np.maximum(pushed / leading, leading @ pushed / (leading @ leading)))
 
-    def _prior(self, family: Family, kappa: float) -> tuple[Floats, float]:
+    def prior(self, family: Family, kappa: float) -> tuple[Floats, float]:
         """What multiplies each row and column of the precision, and then its log determinant."""
+        if (family, kappa) not in self._priors:
+            self._priors[family, kappa] = self._prior(family, kappa)
+        return self._priors[family, kappa]
+
+    def _prior(self, family: Family, kappa: float) -> tuple[Floats, float]:
         couplings = -family.sign * self.adjacency.data
         factor = self._factorise(couplings, self.diagonal(family.averages) + kappa)
         if family.averages:
@@ -152,6 +163,8 @@ class Likelihood:
         self._network, self._variances = network, variances
         self._scale, self._both = scale, np.column_stack([residuals, np.ones(len(scale))])
         self._exponents = (0.0, 0.5, 1.0) if scale.std() > 0.05 else (1.0,)
+        # A gain that is slight for each row is not worth further factorisations.
+        self.tolerance = 0.05 + 2e-5 * len(residuals)
         self._verdicts: dict[Dependence | None, _Verdict] = {}
         scaled = network.spread(residuals / np.sqrt(variances))
         attracts = scaled @ (network.adjacency @ scaled) > 0
@@ -213,8 +226,12 @@ class Likelihood:
         The level rests on the longest range, which is what the data say least about.
         """
         centre = chosen or Dependence(FAMILIES[1], (-2, 6))
-        line = [_moved(centre, (step, -step // 4), 1) for step in range(-8, 5, 2)]
-        laws = list(dict.fromkeys(line))
+        # The likelihood falls away from the centre, so stop where it has become negligible.
+        laws = [centre]
+        for steps in ((-2, -4, -6, -8), (2, 4)):
+            side = (_moved(centre, (step, -step // 4), 1) for step in steps)
+            laws += takewhile(lambda law: self(law) > self(centre) - 10, side)
+        laws = list(dict.fromkeys(laws))
         verdicts, taken = [self._verdict(law) for law in laws], self._verdict(chosen)
         logs = np.array([self(law) for law in laws])
         spreads = [v.variance + (v.level - taken.level) ** 2 for v in verdicts]
@@ -237,7 +254,7 @@ def _climb(likelihood: Likelihood, law: Dependence, stride: int) -> Dependence:
         ahead = [_moved(law, move, stride) for move in moves[: len(moves) - failures]]
         likelihood.foresee(ahead)
         candidate = ahead[0]
-        if likelihood(candidate) > likelihood(law) + 0.05:
+        if likelihood(candidate) > likelihood(law) + likelihood.tolerance:
             law, failures = candidate, 0
         else:
             moves, failures = [*moves[1:], moves[0]], failures + 1

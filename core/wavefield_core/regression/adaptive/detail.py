@@ -39,10 +39,9 @@ class _Draw:
     def of(cls, posterior: Posterior, present: Floats, rng: np.random.Generator) -> "_Draw":
         fixed = len(posterior.mean) - len(present)
         mean, covariance = posterior.mean[fixed:], posterior.covariance[fixed:, fixed:]
-        drawn = (
-            rng.multivariate_normal(mean, covariance, check_valid="ignore", method="eigh")
-            if len(mean)
-            else mean
+        values, vectors = np.linalg.eigh(covariance)
+        drawn = mean + vectors * np.sqrt(values.clip(0)) @ vectors.T @ rng.standard_normal(
+            len(mean)
         )
         faint = int(np.count_nonzero(mean**2 < _FAINT * covariance.diagonal()))
         freedom = float(posterior.freedom[fixed:].sum())
@@ -137,7 +136,7 @@ class Detail:
                     chain.advance(blocks if len(states) % 6 == 2 else [], rng, self.caution)
                 )
             kept = np.linspace(len(states) // 3, len(states) - 1, _DRAWS_A_CYCLE).astype(int)
-            self._draws += [_Draw.of(*states[k], rng) for k in kept]
+            self._draws += [_Draw.of(states[k][0], states[k][1], rng) for k in kept]
         means, drawn = self._render(cells.points)
         self.fitted = means.mean(axis=0)[cells.of_row]
         smooth.variances[rivals] = variances = chain.variances[: len(rivals)]

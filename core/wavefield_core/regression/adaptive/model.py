@@ -142,7 +142,12 @@ class AdaptiveModel(Fitted):
 
     def check(self) -> None:
         tails = {self.noise.near.shape, self.noise.far.shape, NORMAL_QUANTILES.shape}
-        if not self.axes or self.level.ndim != 1 or len(self.level) < 2 or len(tails) > 1:
+        if (
+            not self.axes
+            or self.level.ndim != 1
+            or not 2 <= len(self.level) <= 64
+            or len(tails) > 1
+        ):
             raise InvalidInput("The adaptive model is damaged; export it again.")
         for axis in self.axes:
             axis.check()

@@ -43,7 +43,8 @@ class Neighbourhood:
     def around(self, query: Query) -> tuple[Singles, Flags, Flags]:
         """Each row's four values, whether it is on the graph, and whether it is uninformed."""
         nodes = np.full(query.n_rows, -1) if query.nodes is None else query.nodes
-        values, uninformed = (known.take(nodes, axis=0) for known in self._with_elsewhere)
+        table, flags = self._with_elsewhere
+        values, uninformed = table.take(nodes, axis=0), flags.take(nodes)
         on_graph = nodes >= 0
         if query.neighbours is not None:
             new = np.flatnonzero((np.diff(query.neighbours.indptr) > 0) & ~on_graph)

@@ -17,7 +17,7 @@ _SCORING_STEPS = 3
 
 
 def _scale_of(log_variances: Floats) -> Floats:
-    return np.exp(0.5 * log_variances.clip(-REACH, REACH))
+    return np.asarray(np.exp(0.5 * log_variances.clip(-REACH, REACH)))
 
 
 class Scale:
@@ -25,7 +25,9 @@ class Scale:
 
     def __init__(self, catalogue: Catalogue) -> None:
         n_axes, n_rows = catalogue.places.shape
-        n_modes = int(np.clip(min(n_rows // 60, 48 // n_axes), 3, 12))
+        n_modes = int(
+            np.clip(min(n_rows // 60, 48 // n_axes, catalogue.max_columns // 8 // n_axes), 3, 12)
+        )
         terms = catalogue.main_terms(n_modes) if n_rows >= _FEWEST_ROWS else []
         self._smooth = Smooth(terms, catalogue.places)
         self._products = self._smooth.design @ self._smooth.design.T

@@ -20,7 +20,7 @@ LEVEL_VARIANCE = 100.0
 def gram_of(design: Floats, precision: Precision) -> Floats:
     """X'PX for a (k, n_rows) design, a few columns at a time to bound the memory."""
     gram = np.empty((len(design),) * 2)
-    width = int(np.clip(1_000_000 // design.shape[1], 16, 512))
+    width = int(np.clip(1_000_000 // design.shape[1], 8, 512))
 
     def fill(start: int) -> None:
         part = slice(start, start + width)
@@ -69,7 +69,7 @@ class Smooth:
 
     def add(self, terms: Sequence[Term]) -> None:
         """Append as many of the terms as there is room for; `weigh` must follow."""
-        terms = terms[: np.count_nonzero(np.cumsum([t.size for t in terms]) <= self.spare_columns)]
+        terms = terms[: int(np.sum(np.cumsum([t.size for t in terms]) <= self.spare_columns))]
         known = len(self.variances)
         self._arrange([*self.columns, *terms])
         for term in terms:

@@ -56,7 +56,7 @@ def _root_mean_square(values: Floats) -> float:
 
 def _terms(model: AdaptiveModel, learner: Learner) -> list[dict[str, Any]]:
     smooth = learner.smooth
-    freedom = dict.fromkeys(((k,) for k in range(len(model.axes))), 0.0)
+    freedom: dict[tuple[int, ...], float] = {(k,): 0.0 for k in range(len(model.axes))}
     for term, columns in smooth.columns.items():
         freedom[term.axes] = float(smooth.posterior.freedom[columns].sum())
     apart: list[Detail | Crowd] = [*learner.details.values(), *learner.crowds]

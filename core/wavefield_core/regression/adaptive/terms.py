@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def _modes() -> Floats:
 
 def _normalised(spectra: list[Floats]) -> Floats:
     stacked = np.array(spectra)
-    return np.maximum(stacked / stacked.sum(axis=1, keepdims=True), 1e-12)
+    return np.asarray(np.maximum(stacked / stacked.sum(axis=1, keepdims=True), 1e-12))
 
 
 def _single(column: int, idle: float, kind: str) -> Block:
@@ -75,7 +75,7 @@ def _line(axis: Axis, places: Floats) -> Floats:
     low, high = np.quantile(knots, [0.1, 0.9], method="nearest")
     knots = np.clip(knots, low - 3 * (high - low), high + 3 * (high - low))
     line = np.interp(np.linspace(0, 1, _CURVE_STEPS), axis.places, knots)
-    return (line - knots.mean()) / np.nanstd(np.interp(places, axis.places, knots))
+    return np.asarray((line - knots.mean()) / np.nanstd(np.interp(places, axis.places, knots)))
 
 
 def main_term(index: int, axis: Axis, places: Floats, n_modes: int) -> Term | None:
@@ -133,6 +133,6 @@ def pair_term(
     scales = [(0.7, 0.7), (1.5, 1.5), (3, 3), (6, 6), (1, 3), (3, 1)]
     decays = [[np.exp(-k / s**2) for k, s in zip(squares, pair, strict=True)] for pair in scales]
     decays.append([1 / k for k in squares])
-    spectra = _normalised([reduce(np.kron, decay) for decay in decays])
+    spectra = _normalised([np.outer(down, across).ravel() for down, across in decays])
     block = Block(np.arange(products.shape[-1]), spectra, idle)
     return Term(Table(sides[0].axes + sides[1].axes, products), (block,), modes)

@@ -30,7 +30,7 @@ _PRIOR_ROWS = 20.0
 
 def binned(places: Floats) -> Bytes:
     """A covariate with no place goes to the middle, where it disturbs least."""
-    return (np.where(np.isnan(places), 0.5, places) * (_BINS - 1) + 0.5).astype(np.uint8)
+    return np.asarray(np.where(np.isnan(places), 0.5, places) * (_BINS - 1) + 0.5, np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +47,10 @@ class Forest:
 
     @cached_property
     def _packed(self) -> tuple[Indices, Indices, Singles]:
-        kinds = (np.int64, np.int64, np.float32)
-        arrays = (self.features, self.thresholds, self.leaves)
-        return tuple(np.array(a, k, order="C") for a, k in zip(arrays, kinds, strict=True))
+        features, thresholds = (
+            np.array(a, np.int64, order="C") for a in (self.features, self.thresholds)
+        )
+        return features, thresholds, np.array(self.leaves, np.float32, order="C")
 
     def at(self, places: Floats) -> Floats:
         totals = np.zeros(places.shape[1])
