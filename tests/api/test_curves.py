@@ -63,7 +63,7 @@ def test_a_prediction_is_the_weighted_mean_of_the_rows_that_it_names(client, med
 
 def test_the_default_summary_gives_grids_dependence_and_a_naive_forecast(list_model):
     assert list_model["estimator"]["type"] == "functional"
-    assert sum(each["share"] for each in list_model["estimator"]["candidates"]) == pytest.approx(1)
+    assert sum(each["share"] for each in list_model["candidates"]) == pytest.approx(1)
     assert_allclose(list_model["grids"]["y"], Y.grid)
     assert list_model["serial"] and list_model["residual_autocorrelation"][0] > 0.2
     assert list_model["held_out_rmse"] < list_model["naive_rmse"]

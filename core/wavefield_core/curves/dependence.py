@@ -68,7 +68,7 @@ def autocorrelation(values: Floats, positions: Indices, lags: int) -> Floats:
     series, present = _on_timeline(values, positions, lags)
     variance = np.vdot(series, series) / len(values) or 1.0
     covariances = [
-        np.vdot(series[:-lag], series[lag:]) / max(present[:-lag] @ present[lag:], 1)
+        np.vdot(series[:-lag], series[lag:]) / (float(present[:-lag] @ present[lag:]) or 1.0)
         for lag in range(1, lags + 1)
     ]
     return np.asarray(np.clip(np.array(covariances) / variance, -1, 1))

@@ -24,18 +24,24 @@ def profiles(
 ) -> list[Effect]:
     """A profile for each number and category, and for the main modes of each curve.
 
+    Each is measured from the estimate at the typical values, and has the estimate's own band.
     A response that is a curve adds its argument as a second axis.
     """
     effects = []
+    typical = tuple(map(_typical, inputs))
+    baseline = np.asarray(model.predict(Query(typical)).columns["prediction"])
     steps = points if grid is None else min(points, SURFACE_POINTS)
     for position, covariate in enumerate(inputs):
         for axis, varied in _sweeps(covariate, steps):
             count = len(axis.values)
-            held = [_typical(each).take(np.zeros(count, np.int64)) for each in inputs]
+            held = [each.take(np.zeros(count, np.int64)) for each in typical]
             held[position] = varied
             columns = model.predict(Query(tuple(held)), level).columns
-            names = ("mean", "std_error", "mean_lower", "mean_upper")
-            values = [np.asarray(columns[name]) for name in names]
+            mean, lower, upper = (
+                np.asarray(columns[name]) - baseline
+                for name in ("mean", "mean_lower", "mean_upper")
+            )
+            values = [mean, np.asarray(columns["std_error"]), lower, upper]
             axes: tuple[Numbers | Categories, ...] = (axis,)
             if grid is not None:
                 kept = np.linspace(0, len(grid) - 1, min(points, len(grid))).round().astype(int)

@@ -84,36 +84,43 @@ def fit_functional(sample: Sample, context: FitContext) -> Fit:
         guide.fit.points[rows],
         smoother,
     )
-    used = sorted({each.view for each in members})
-    placed = [(used.index(each.view), float(shares[each]), each.fit) for each in members]
-    blend = Blend(
-        tuple(embeddings[number] for number in used),
-        tuple(
-            LocalMember(at, share, fit) for at, share, fit in placed if isinstance(fit, LocalFit)
-        ),
-        tuple(
-            RidgeMember(at, share, fit) for at, share, fit in placed if isinstance(fit, RidgeFit)
-        ),
-        training.responses,
-        training.weights,
-        smoother,
-    )
+    blend = _assemble(training, embeddings, {each: shares[each] for each in members}, smoother)
     described = [
         {
-            **each.settings,
+            "method": each.settings["method"],
             "metric": str(views[each.view].metric),
             "share": float(shares[each]),
             "held_out_rmse": (errors[each] / training.responses.shape[1]) ** 0.5,
+            **{name: each.settings.get(name) for name in ("k", "penalty", "length")},
         }
         for each in sorted(candidates, key=lambda each: (-shares[each], errors[each]))
     ]
     names = [covariate.name for covariate in training.inputs]
     chosen = {
-        "candidates": described,
+        "shares": {f"{x['method']} on {x['metric']}": x["share"] for x in described if x["share"]},
         "relevance": dict(zip(names, views[0].relevances, strict=True)),
         "smooths_response": smoother is not None,
     }
-    return finish(sample, training, blend, held_out, guide.local.nearest, chosen, context)
+    fit = finish(sample, training, blend, held_out, guide.local.nearest, chosen, context)
+    return replace(fit, details=fit.details | {"candidates": described})
+
+
+def _assemble(
+    training: Training,
+    embeddings: list[Embedding],
+    shares: dict[Candidate, float],
+    smoother: Floats | None,
+) -> Blend:
+    """The blend of these candidates, in their order, with only the views that they use."""
+    used = sorted({each.view for each in shares})
+    local, ridges = [], []
+    for each, share in shares.items():
+        if isinstance(each.fit, LocalFit):
+            local.append(LocalMember(used.index(each.view), float(share), each.fit))
+        else:
+            ridges.append(RidgeMember(used.index(each.view), float(share), each.fit))
+    views = tuple(embeddings[number] for number in used)
+    return Blend(views, tuple(local), tuple(ridges), training.responses, training.weights, smoother)
 
 
 def _ridge_candidates(

@@ -125,7 +125,7 @@ def test_a_learned_metric_finds_the_one_direction_that_matters(n_rows):
 
     fitted = fit(FUNCTIONAL, [x.take(learn)], y.take(learn))
 
-    errors = {each["method"]: each["held_out_rmse"] for each in fitted.chosen["candidates"][::-1]}
+    errors = {each["method"]: each["held_out_rmse"] for each in fitted.details["candidates"][::-1]}
     assert errors["focused_kernel_ridge"] < 0.75 * errors["kernel_ridge"]
     error = rmse(predict(fitted, x.take(test))["prediction"], y.values[test])
     assert fitted.details["held_out_rmse"] == pytest.approx(error, rel=0.25)
