@@ -30,6 +30,8 @@ MOST_SCORED = 1000
 EXCERPT_ROWS = 600
 AXES_ROWS = 5000
 PLS_FOLDS = 5
+# The ratio of each count tried to the last: when comparing metrics and kernels, and at the end.
+ROUGH, FINE = 1.7, 1.125
 FIRST_DEPTH = 40
 MOST_DEPTH = 4096
 # Deep searches score fewer rows, to stay within this many neighbours in all.
@@ -46,12 +48,12 @@ def fit_neighbours(sample: Sample, options: Options, context: FitContext) -> Fit
         scaled = options
         if options.k and not options.rank_weights:
             scaled = replace(options, k=-(-options.k * excerpt.n_rows // training.n_rows))
-        trials = [Trial(excerpt, each, scaled) for each in metrics]
-        trial = trials[np.argmin(thread_map(lambda each: each.best(family)[0], trials))]
-        metric, family = trial.metric, min(families, key=lambda each: trial.best(each)[0])
+        trials = thread_map(lambda each: Trial(excerpt, each, scaled), metrics)
+        trial = trials[np.argmin(thread_map(lambda each: each.best(family, ROUGH)[0], trials))]
+        metric, family = trial.metric, min(families, key=lambda each: trial.best(each, ROUGH)[0])
     context.progress(0.4)
     trial = Trial(training, metric, options)
-    weighting = trial.best(family)[1]
+    weighting = trial.best(family, FINE)[1]
     context.progress(0.8)
 
     fit = LocalFit.on(trial.index, weighting)
@@ -85,7 +87,7 @@ class Trial:
         self._found: list[tuple[Indices, Neighbours]] = []
         self._depth = 0
 
-    def best(self, family: Family) -> tuple[float, Weighting]:
+    def best(self, family: Family, growth: float) -> tuple[float, Weighting]:
         """The weighting of this family with the least held-out error, and that error."""
         scheme, kernel = family
         options, n_rows = self._options, self._training.n_rows
@@ -103,7 +105,7 @@ class Trial:
         while True:
             most = min(most, deepest)
             self._search(n_rows if kernel == "gaussian" else spare * most)
-            k = self._best_count(family, most)
+            k = self._best_count(family, _counts(most, growth))
             if k <= 0.75 * most or most == deepest:
                 weighting = self._weighting(family, k)
                 return self._error(weighting), weighting
@@ -124,9 +126,8 @@ class Trial:
         rows = np.concatenate([holdout.rows for _, holdout in self._parts])
         return join_estimates(estimates), rows.argsort()
 
-    def _best_count(self, family: Family, most: int) -> int:
+    def _best_count(self, family: Family, counts: list[int]) -> int:
         """Try every small count and a few large ones, then look closer around the best."""
-        counts = _counts(most)
         error = cache(lambda step: self._error(self._weighting(family, counts[step])))
         coarse = {*range(len(counts))[:12], *range(len(counts))[::-4]}
         best = min(sorted(coarse), key=error)
@@ -169,9 +170,8 @@ class Trial:
             yield Index(points @ rotation), part
 
 
-def _counts(most: int) -> list[int]:
-    """Every count up to 12, then steps of about an eighth."""
+def _counts(most: int, growth: float) -> list[int]:
     counts = [1]
     while counts[-1] < most:
-        counts.append(min(most, max(counts[-1] + 1, round(counts[-1] * 1.125))))
+        counts.append(min(most, max(counts[-1] + 1, round(counts[-1] * growth))))
     return counts
