@@ -5,18 +5,58 @@ from scipy import special
 
 from wavefield_core.arrays import Flags, Floats
 from wavefield_core.graphs.graph import Graph
+from wavefield_core.regression.adaptive.axes import Placer
+from wavefield_core.regression.adaptive.drift import find_drift
 from wavefield_core.regression.adaptive.errors import freedom_left
 from wavefield_core.regression.adaptive.learner import Learner
-from wavefield_core.regression.adaptive.model import NORMAL_QUANTILES, Noise
+from wavefield_core.regression.adaptive.model import NORMAL_QUANTILES, AdaptiveModel, Noise
 from wavefield_core.regression.adaptive.neighbourhood import Neighbourhood
 from wavefield_core.regression.adaptive.smooth import Smooth
-from wavefield_core.regression.adaptive.tables import Table, occupancy
+from wavefield_core.regression.adaptive.tables import Table, TableSum, occupancy
+from wavefield_core.regression.data import Sample
 
 _SHARED_ERRORS = 14
 _SAMPLED_ROWS = 4000
+_DRIFT_COVARIATES = 10
+# A field whose κ is below this varies over ten steps or more.
+_LONG_RANGE = 0.01
 
 
-def tables_of(learner: Learner) -> tuple[Floats, tuple[Table, ...]]:
+def model_of(learner: Learner, sample: Sample, centre: float, unit: float) -> AdaptiveModel:
+    """The model for a response that was standardised by `centre` and `unit`."""
+    level, tables = _tables(learner)
+    level[:2] += learner.errors.lost_mean(learner.residuals)
+    neighbourhood = None
+    if sample.graph:
+        law, drift = learner.errors.dependence, _drift(learner, sample, tables)
+        if law and (drift.any() or (law.family.averages and law.kappa < _LONG_RANGE)):
+            # Such a field could carry any level. Let it average zero, so that m alone suits a
+            # typical row; the level is then no more in doubt than the field is large.
+            offset = np.average(learner.residuals, weights=learner.errors.plain_weights)
+            level[0] += offset
+            learner.residuals -= offset
+            drift -= offset * drift.any()
+            excess = (level[1] + level[2:] @ level[2:]) / np.mean(learner.residuals**2 + 1e-300)
+            level[1] /= max(excess, 1.0)
+            level[2:] /= max(excess, 1.0) ** 0.5
+        neighbourhood = _neighbourhood(learner, sample.graph, sample.response.present, drift)
+    response = learner.response
+    margin = 0.25 * np.ptp(response)
+    return AdaptiveModel(
+        tuple(learner.axes),
+        centre,
+        unit,
+        (float(response.min() - margin), float(response.max() + margin)),
+        level,
+        tables,
+        learner.forest,
+        _noise(learner, neighbourhood.marginal if neighbourhood else 0.0),
+        neighbourhood,
+        float(np.var(response - learner.residuals)),
+    )
+
+
+def _tables(learner: Learner) -> tuple[Floats, tuple[Table, ...]]:
     """The level and the terms' tables, laid out as `AdaptiveModel` describes."""
     # The priors and the noise were learned from the same rows, which tells in a small sample.
     level, tables = _smooth_tables(learner.smooth, 1 + 30 / (len(learner.response) + 60))
@@ -79,9 +119,20 @@ def _purified(table: Table, places: Floats) -> tuple[float, list[Table]]:
     return average, [*parts, Table(table.axes, values.astype(np.float32))]
 
 
-def neighbourhood_of(
-    learner: Learner, graph: Graph, observed: Flags, drift: Floats
-) -> Neighbourhood:
+def _drift(learner: Learner, sample: Sample, tables: tuple[Table, ...]) -> Floats:
+    """Offer the drift m itself, the largest main effects, and those covariates' places."""
+    if not learner.errors.dependence:
+        return np.zeros(sample.n_rows)
+    places = Placer(learner.axes)(sample.covariates)[0]
+    mean = TableSum(tables)(places, 1).T + (learner.forest.at(places) if learner.forest else 0.0)
+    mains = [TableSum([t for t in tables if t.axes == (k,)]) for k in range(len(places))]
+    effects = np.array([main(places, 1)[:, 0] for main in mains])
+    largest = np.argsort(-effects.var(axis=1), kind="stable")[:_DRIFT_COVARIATES]
+    features = [mean, effects[largest], np.nan_to_num(places[largest], nan=0.5)]
+    return find_drift(features, learner.residuals, learner.errors)
+
+
+def _neighbourhood(learner: Learner, graph: Graph, observed: Flags, drift: Floats) -> Neighbourhood:
     errors = learner.errors
     informed = graph.adjacency @ observed.astype(np.float64) > 0
     if not (errors.network and errors.dependence):
@@ -91,14 +142,18 @@ def neighbourhood_of(
     variances = errors.unit * errors.field_variances
     exposures = np.clip(1 - errors.field(errors.field_scale), 0, 1)
     whole = means[observed] + drift[observed] / errors.field_scale
+    marginal = float(np.mean(whole**2 + variances[observed]))
+    values = np.column_stack([means, variances, drift, exposures]).astype(np.float32)
+    # Of a component with no response the model knows no more than of a place off the graph.
+    values[~np.isin(graph.components, graph.components[observed])] = 0, marginal, 0, 1
     law, edge = errors.dependence, float(errors.network.adjacency.data.mean())
     averages = law.family.averages
     anchor = law.kappa + (0.0 if averages else float(errors.network.diagonal(averages).min()))
     return Neighbourhood(
-        np.column_stack([means, variances, drift, exposures]).astype(np.float32),
+        values,
         observed,
         informed,
-        marginal=float(np.mean(whole**2 + variances[observed])),
+        marginal=marginal,
         anchor=anchor / errors.unit,
         tie=averages * edge / errors.unit,
         pull=law.family.sign * edge / errors.unit,
@@ -106,7 +161,7 @@ def neighbourhood_of(
     )
 
 
-def noise_of(learner: Learner, marginal: float) -> Noise:
+def _noise(learner: Learner, marginal: float) -> Noise:
     """The errors' law for a row of unknown weight, with intervals calibrated on the residuals."""
     errors, n_rows = learner.errors, len(learner.residuals)
     left = freedom_left(n_rows, learner.freedom)

@@ -17,35 +17,43 @@ _CYCLES = 4
 _DRAWS_A_CYCLE = 12
 # For one covariate and for two: the factor on the noise variance as a cycle starts, and the
 # epochs over which a new chain cools.
-_HEAT = {1: 5.0, 2: 30.0}
-_FIRST_COOLING = {1: 5, 2: 30}
-# An atom whose squared score is below this was only just detected.
+_HEAT = {1: 5.0, 2: 80.0}
+_FIRST_COOLING = {1: 5, 2: 70}
+# An atom with a squared score above this is needed, and not merely passing through the chain.
+_NEEDED = 12.0
+# One below this was only just detected.
 _FAINT = 50.0
-# What the variance gains if all the atoms are faint.
-_UNFOUND = {1: 1.5, 2: 0.5}
+# What the variance gains for each doubt an atom, along one covariate and along two.
+_INEXACT = {1: 1.0, 2: 0.5}
 
 
 @dataclass(frozen=True, eq=False)
 class _Draw:
-    """One state of the chain. The atoms' `coefficients` are their mean, then a random draw."""
+    """One state of the chain.
+
+    The coefficients have two rows: the posterior mean, then a random draw for the atoms with the
+    rivals' mean given that draw. The rivals' own randomness is the smooth terms' to count.
+    """
 
     atoms: Floats
     coefficients: Floats
-    rival_means: Floats
+    rival_coefficients: Floats
     freedom: float
-    n_faint: int
+    doubts: int
 
     @classmethod
     def of(cls, posterior: Posterior, present: Floats, rng: np.random.Generator) -> "_Draw":
-        fixed = len(posterior.mean) - len(present)
-        mean, covariance = posterior.mean[fixed:], posterior.covariance[fixed:, fixed:]
-        values, vectors = np.linalg.eigh(covariance)
-        drawn = mean + vectors * np.sqrt(values.clip(0)) @ vectors.T @ rng.standard_normal(
-            len(mean)
-        )
-        faint = int(np.count_nonzero(mean**2 < _FAINT * covariance.diagonal()))
+        mean, fixed = posterior.mean, len(posterior.mean) - len(present)
+        own = posterior.covariance[fixed:, fixed:]
+        values, vectors = np.linalg.eigh(own)
+        inverse_root = vectors / np.sqrt(values.clip(1e-14 * values.max(initial=0))) @ vectors.T
+        shift = posterior.covariance[:, fixed:] @ (inverse_root @ rng.standard_normal(len(own)))
+        both = np.array([mean, mean + shift])
+        squares = mean[fixed:] ** 2 / own.diagonal()
+        doubtful = (present[:, atoms.SHAPE] < atoms.EDGE) + 2 * (squares < _FAINT)
+        doubts = int(doubtful[squares > _NEEDED].sum())
         freedom = float(posterior.freedom[fixed:].sum())
-        return cls(present, np.array([mean, drawn]), posterior.mean[:fixed], freedom, faint)
+        return cls(present, both[:, fixed:].copy(), both[:, :fixed], freedom, doubts)
 
 
 class Detail:
@@ -131,19 +139,15 @@ class Detail:
             if cycling:
                 self._cool(chain, 2 + 2 * chain.n_atoms // 3, rng)
             states: list[tuple[Posterior, Floats]] = []
-            while len(states) < 1.3 * (4 + chain.n_atoms) * (1 + (final and not cycling)):
+            while len(states) < 1.5 * (4 + chain.n_atoms) * (1 + (final and not cycling)):
                 states.append(
                     chain.advance(blocks if len(states) % 6 == 2 else [], rng, self.caution)
                 )
-            kept = np.linspace(len(states) // 3, len(states) - 1, _DRAWS_A_CYCLE).astype(int)
+            kept = np.linspace(len(states) // 2, len(states) - 1, _DRAWS_A_CYCLE).astype(int)
             self._draws += [_Draw.of(states[k][0], states[k][1], rng) for k in kept]
-        means, drawn = self._render(cells.points)
-        self.fitted = means.mean(axis=0)[cells.of_row]
-        smooth.variances[rivals] = variances = chain.variances[: len(rivals)]
-        # Where the rivals can undo a change in the atoms, their sum is not in doubt.
-        gram, moments = weighted / mass @ weighted.T, weighted @ drawn.T
-        self._undone = rivals, Posterior(gram, moments, variances).mean
-        return np.asarray(np.mean([draw.rival_means for draw in self._draws], axis=0))
+        self.fitted = self._render(cells.points)[0].mean(axis=0)[cells.of_row]
+        self._rivals, smooth.variances[rivals] = rivals, chain.variances[: len(rivals)]
+        return np.asarray(np.mean([draw.rival_coefficients[0] for draw in self._draws], axis=0))
 
     def _cool(self, chain: Chain, epochs: int, rng: np.random.Generator) -> None:
         """Heat lets large atoms leave the places where small ones have patched them in."""
@@ -163,17 +167,15 @@ class Detail:
         means, drawn = self._render(grid)
         places = np.zeros((len(smooth.places), grid.shape[1]))
         places[list(self.axes)] = grid
-        rivals, undone = self._undone
         basis = [np.ones((1, grid.shape[1]))]
         for term, own in smooth.within(self.axes).items():
-            basis.append(
-                Table(term.axes, term.basis.values[..., np.isin(own, rivals)]).at(places).T
-            )
-        # Faint atoms point to others just too faint to find, which the prior does not allow for.
-        faint = sum(d.n_faint for d in self._draws) / (1 + sum(len(d.atoms) for d in self._draws))
-        variance = (1 + _UNFOUND[len(self.axes)] * faint) * (
-            drawn - undone.T @ np.vstack(basis)
-        ).var(axis=0)
+            functions = term.basis.values[..., np.isin(own, self._rivals)]
+            basis.append(Table(term.axes, functions).at(places).T)
+        drawn += np.array([draw.rival_coefficients[1] for draw in self._draws]) @ np.vstack(basis)
+        # An edge can be exactly right, but a curved atom only resembles what it stands for, and
+        # faint atoms point to others just too faint to find. The prior allows for neither.
+        doubts = sum(d.doubts for d in self._draws) / sum(1 + len(d.atoms) for d in self._draws)
+        variance = (1 + _INEXACT[len(self.axes)] * doubts) * drawn.var(axis=0)
         values = np.stack([share * means.mean(axis=0), variance], axis=-1).reshape(*self._shape, 2)
         padded = np.pad(values, [(0, 1)] * len(self.axes) + [(0, 0)])
         return Table(self.axes, padded.astype(np.float32))

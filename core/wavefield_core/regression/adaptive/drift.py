@@ -15,10 +15,10 @@ from wavefield_core.regression.adaptive.smooth import LEVEL_VARIANCE, gram_of
 _KAPPAS = (0.3, 0.02)
 
 
-def find_drift(features: list[Floats], residuals: Floats, errors: Errors) -> Floats | None:
+def find_drift(features: list[Floats], residuals: Floats, errors: Errors) -> Floats:
     """Regress residuals on local averages of groups of (k, n_nodes) features.
 
-    Returns the fit at every node, or None unless the evidence for it is strong.
+    Returns the fit at every node, which is zero unless the evidence for it is strong.
     """
     network = errors.network
     assert network
@@ -37,4 +37,4 @@ def find_drift(features: list[Floats], residuals: Floats, errors: Errors) -> Flo
     posterior = Posterior(gram_of(seen, errors.precision), moments, variances)
     strongest = posterior.learn(blocks).min()
     posterior.learn(blocks)
-    return posterior.mean @ design if strongest < 0.05 else None
+    return posterior.mean @ design if strongest < 0.05 else np.zeros(design.shape[1])

@@ -119,7 +119,8 @@ class Errors:
         lost = in_tail * unforeseen * self.surplus / (self._surprise + self.surplus)
         mean, variance = float(lost.mean()), float(lost.var()) / len(lost)
         belief = mean**4 / (mean**4 + 4 * variance**2 + 1e-300)
-        return belief * mean, belief * variance
+        # A sample seldom shows the whole of a long tail, so its variance counts twice.
+        return belief * mean, 2 * variance + ((1 - belief) * mean) ** 2
 
     def decorrelated(self, residuals: Floats) -> Floats:
         """The residuals times the inverse symmetric root of their covariance, by Lanczos steps.

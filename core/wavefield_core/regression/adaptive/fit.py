@@ -7,14 +7,12 @@ import numpy as np
 from wavefield_core.arrays import Floats
 from wavefield_core.errors import InvalidInput, LimitExceeded
 from wavefield_core.graphs.blocks import connected_blocks
-from wavefield_core.regression.adaptive.assemble import neighbourhood_of, noise_of, tables_of
+from wavefield_core.regression.adaptive.assemble import model_of
 from wavefield_core.regression.adaptive.axes import Placer, learn_axis
-from wavefield_core.regression.adaptive.dependence import COARSE, FINE, Network
-from wavefield_core.regression.adaptive.drift import find_drift
+from wavefield_core.regression.adaptive.dependence import Network
 from wavefield_core.regression.adaptive.learner import Learner
-from wavefield_core.regression.adaptive.model import AdaptiveModel
+from wavefield_core.regression.adaptive.search import COARSE, FINE
 from wavefield_core.regression.adaptive.summary import details_of, notes_of
-from wavefield_core.regression.adaptive.tables import Table, TableSum
 from wavefield_core.regression.data import Curves, Sample
 from wavefield_core.regression.fitted import Fit, FitContext
 
@@ -24,10 +22,9 @@ _FEWEST_FOR_DEPENDENCE = 12
 _FEWEST_FOR_TREES = 150
 # With more rows than this the likelihood is judge enough of what is not linear.
 _MOST_FOR_HEDGING = 1500
+# With this many rows a round costs more, and one settles most of what there is to learn.
 _MANY_ROWS = 10_000
 _REGIONS = 5
-_LONG_RANGE = 0.01
-_DRIFT_COVARIATES = 10
 
 
 def check_sample(sample: Sample) -> None:
@@ -107,52 +104,11 @@ def _learn(learner: Learner, sample: Sample, interactions: bool, context: FitCon
     context.progress(0.8)
 
 
-def _drift(learner: Learner, sample: Sample, tables: tuple[Table, ...]) -> Floats | None:
-    """Offer the drift m itself, the largest main effects, and those covariates' places."""
-    if not learner.errors.dependence:
-        return None
-    places = Placer(learner.axes)(sample.covariates)[0]
-    mean = TableSum(tables)(places, 1).T + (learner.forest.at(places) if learner.forest else 0.0)
-    mains = [TableSum([t for t in tables if t.axes == (k,)]) for k in range(len(places))]
-    effects = np.array([main(places, 1)[:, 0] for main in mains])
-    largest = np.argsort(-effects.var(axis=1), kind="stable")[:_DRIFT_COVARIATES]
-    features = [mean, effects[largest], np.nan_to_num(places[largest], nan=0.5)]
-    return find_drift(features, learner.residuals, learner.errors)
-
-
 def fit_adaptive(sample: Sample, context: FitContext, *, interactions: bool = True) -> Fit:
-    observed = sample.response.present
-    response, centre, unit = _standardised(sample.response.values[observed])
+    response, centre, unit = _standardised(sample.response.values[sample.response.present])
     learner = _learner_for(sample, response, context.seed)
     _learn(learner, sample, interactions, context)
-    level, tables = tables_of(learner)
-    level[:2] += learner.errors.lost_mean(learner.residuals)
-    neighbourhood = None
-    if sample.graph:
-        drift = _drift(learner, sample, tables)
-        law = learner.errors.dependence
-        unanchored = drift is not None or (law and law.family.averages and law.kappa < _LONG_RANGE)
-        drift = np.zeros(sample.n_rows) if drift is None else drift
-        if unanchored:
-            # The field could then carry any level, and m alone should still suit a typical row.
-            offset = np.average(learner.residuals, weights=learner.errors.plain_weights)
-            level[0] += offset
-            learner.residuals -= offset
-            drift -= offset
-        neighbourhood = neighbourhood_of(learner, sample.graph, observed, drift)
-    margin = 0.25 * np.ptp(response)
-    model = AdaptiveModel(
-        tuple(learner.axes),
-        centre,
-        unit,
-        (float(response.min() - margin), float(response.max() + margin)),
-        level,
-        tables,
-        learner.forest,
-        noise_of(learner, neighbourhood.marginal if neighbourhood else 0.0),
-        neighbourhood,
-        float(np.var(response - learner.residuals)),
-    )
+    model = model_of(learner, sample, centre, unit)
     fit = Fit(model, len(response), {"interactions": interactions})
     if not context.diagnostics:
         return fit

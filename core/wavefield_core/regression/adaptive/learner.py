@@ -10,12 +10,13 @@ from wavefield_core.arrays import Floats, Indices
 from wavefield_core.regression.adaptive.axes import Axis
 from wavefield_core.regression.adaptive.catalogue import Catalogue
 from wavefield_core.regression.adaptive.crowds import Crowd
-from wavefield_core.regression.adaptive.dependence import FINE, Likelihood, Network, Strides
+from wavefield_core.regression.adaptive.dependence import Network
 from wavefield_core.regression.adaptive.detail import Detail
 from wavefield_core.regression.adaptive.errors import Errors, bulk, inflation
 from wavefield_core.regression.adaptive.hedge import linear_hedge
 from wavefield_core.regression.adaptive.roughness import rough_axes
 from wavefield_core.regression.adaptive.scale import Scale
+from wavefield_core.regression.adaptive.search import FINE, Likelihood, Strides
 from wavefield_core.regression.adaptive.smooth import Smooth
 from wavefield_core.regression.adaptive.trees import Forest, boost
 

@@ -78,7 +78,9 @@ class AdaptiveModel(Fitted):
         field, trees = self.neighbourhood, self.forest.variance if self.forest else 0.0
         of_field = (field.exponent, field.marginal) if field else (0.0, 0.0)
         of_doubt = (self.noise.variance, trees, self.signal_variance)
-        return np.array([self.centre, self.unit, *self.bounds, *of_field, *of_doubt], np.float64)
+        return np.array(
+            [self.centre, self.unit, *self.bounds, *of_field, *of_doubt, *self.level], np.float64
+        )
 
     def _quantiles(self, level: float) -> tuple[float, float, float]:
         """The multiples of a standard deviation for m, for a near row and for a far one."""
@@ -90,15 +92,14 @@ class AdaptiveModel(Fitted):
         placer, terms, log_variance = self._packed
         places, excess, unseen = placer(query.covariates)
         sums = terms(places, 1 if level is None else len(self.level))
-        sums += self.level[: sums.shape[1]]
         if self.forest:
             sums[:, 0] += self.forest.at(places)
         field, on_graph, uninformed = (self.neighbourhood or _NO_GRAPH).around(
             query if self.neighbourhood else Query(query.covariates)
         )
         out = np.empty((3 if level is None else 3 + len(_DIAGNOSTICS), query.n_rows))
-        doubts = (0.0,) * 4 if level is None else (float(self.level[1]), *self._quantiles(level))
-        _finish(sums, log_variance(places, 1), field, excess, self._constants, doubts, out)
+        quantiles = (0.0, 0.0, 0.0) if level is None else self._quantiles(level)
+        _finish(sums, log_variance(places, 1), field, excess, self._constants, quantiles, out)
         columns: Columns = {"prediction": out[0], "extrapolated": (excess > 0) | unseen}
         if self.neighbourhood:
             columns["on_graph"] = on_graph
@@ -163,33 +164,37 @@ def term_name(axes: list[Axis]) -> str:
     return ":".join(axis.name for axis in axes)
 
 
-@kernel("(f8[:, ::1], f8[:, ::1], f4[:, ::1], f8[::1], f8[::1], UniTuple(f8, 4), f8[:, ::1])")
+@kernel("(f8[:, ::1], f8[:, ::1], f4[:, ::1], f8[::1], f8[::1], UniTuple(f8, 3), f8[:, ::1])")
 def _finish(
     sums: Floats,
     log_variances: Floats,
     field: Singles,
     excess: Floats,
     constants: Floats,
-    doubts: tuple[float, float, float, float],
+    quantiles: tuple[float, float, float],
     out: Floats,
 ) -> None:
     """Write the prediction, its two parts and, if `out` has room, the diagnostics."""
-    centre, unit, lowest, highest, exponent, marginal, noise, trees, signal = constants
-    of_level, student, near, far = doubts
+    centre, unit, lowest, highest, exponent, marginal, noise, trees, signal = constants[:9]
+    level = constants[9:]
+    student, near, far = quantiles
     for row in range(len(sums)):
         log_variance = min(max(log_variances[row, 0], -REACH), REACH)
         loading = np.exp(0.5 * exponent * log_variance)
-        mean = centre + unit * min(max(sums[row, 0], lowest), highest)
+        mean = centre + unit * min(max(level[0] + sums[row, 0], lowest), highest)
         part = unit * (field[row, DRIFT] + loading * field[row, MEAN])
         out[0, row], out[1, row], out[2, row] = mean + part, mean, part
         if len(out) == 3:
             continue
         # Beyond the data m is held level, while the truth may go on changing.
         variance = sums[row, 1] + trees + 12 * signal * min(excess[row], 1.0) ** 2
+        # The field makes up for most of an error in the level, so a prediction has less doubt.
+        exposure = field[row, EXPOSURE]
+        variance, doubt = variance + level[1], variance + exposure**2 * level[1]
         for k in range(2, sums.shape[1]):
-            variance += sums[row, k] ** 2
+            variance += (sums[row, k] + level[k]) ** 2
+            doubt += (sums[row, k] + exposure * level[k]) ** 2
         own = noise * np.exp(log_variance)
-        doubt = max(variance - (1 - field[row, EXPOSURE] ** 2) * of_level, 0.0)
         unknown = min(field[row, VARIANCE] / marginal, 1.0) if marginal > 0 else 1.0
         spread = np.sqrt(doubt + own + loading**2 * field[row, VARIANCE])
         reach = unit * spread * (near + unknown**2 * (far - near))

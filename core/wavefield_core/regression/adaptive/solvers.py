@@ -36,12 +36,16 @@ def solver_for(graph: Graph) -> tuple[Callable[[Floats, Floats], Solver], bool]:
     try:
         return analyse(graph.adjacency, max_flops=budget).factorise, True
     except LimitExceeded:
-        entries = np.arange(len(graph.indices), dtype=np.int32)
-        mirrors = sparse.csr_array((entries, graph.indices, graph.indptr), graph.adjacency.shape)
-        return partial(Iterative, graph, mirrors.tocsc().data), False
+        return iterative(graph), False
 
 
-class Iterative:
+def iterative(graph: Graph) -> Callable[[Floats, Floats], Solver]:
+    entries = np.arange(len(graph.indices), dtype=np.int32)
+    mirrors = sparse.csr_array((entries, graph.indices, graph.indptr), graph.adjacency.shape)
+    return partial(_Iterative, graph, mirrors.tocsc().data)
+
+
+class _Iterative:
     """Solves are exact to a tolerance; the determinant and variances are Bethe's approximation."""
 
     def __init__(
