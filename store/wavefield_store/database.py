@@ -31,7 +31,6 @@ POSTGRES_BEGIN = (
     f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; "
     f"SELECT pg_advisory_xact_lock({int.from_bytes(b'wavefld')})"
 )
-POSTGRES_TIMEOUTS = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "10"}
 
 
 class Database:
@@ -46,13 +45,10 @@ class Database:
             self._turn = threading.Lock()
             clock = "((julianday('now') - 2440587.5) * 86400)"
         else:
-            self._engine = sa.create_engine(
-                url.set(drivername="postgresql+psycopg", query=POSTGRES_TIMEOUTS | dict(url.query)),
-                isolation_level="AUTOCOMMIT",
-                hide_parameters=True,
-                pool_pre_ping=True,
-                pool_timeout=LOCK_WAIT_SECONDS,
-            )
+            # Imported here so that a service on SQLite does not load the driver.
+            from wavefield_store.postgres import open_postgres
+
+            self._engine = open_postgres(url, LOCK_WAIT_SECONDS)
             self._begin = POSTGRES_BEGIN
             self._turn = nullcontext()
             clock = "date_part('epoch', clock_timestamp())"

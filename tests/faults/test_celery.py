@@ -77,6 +77,7 @@ def test_a_stopped_worker_hands_its_job_back_at_once(cluster, api, worker, jobs,
     assert worker.process.wait(30) == 0
     wait_until(lambda: not any(map(is_alive, processes)), seconds=10)
     assert read_job(api, jobs.jobs[0])["state"] == "queued"
+    assert len(log_lines(worker)) == len(worker.log.splitlines()), worker.log
     worker.start()
     jobs.check()
     assert not log_lines(cluster.server, message="lease expired", job_id=jobs.jobs[0]["id"])
@@ -138,6 +139,18 @@ def test_a_crash_of_postgresql_longer_than_a_lease_costs_no_attempt(cluster, api
     finally:
         cluster.postgres.start()
     assert [job["attempts"] for job in jobs.check()] == [1, 1]
+
+
+def test_a_frozen_postgresql_is_an_outage_and_not_a_hang(cluster, api, jobs):
+    model = list_all(api, "models")[0]
+    before = api.predict(model, {"x": [0.5]})
+    cluster.postgres.freeze()
+    try:
+        assert "database" in refusal(api.post("/v1/fits", json=fit(), timeout=45), 503)
+        assert api.predict(model, {"x": [0.5]}) == before
+    finally:
+        cluster.postgres.resume()
+    jobs.check()
 
 
 def test_a_job_that_cannot_read_its_input_tries_again_later(cluster, jobs):

@@ -5,9 +5,11 @@ import multiprocessing
 import os
 import signal
 import socket
+import sys
 import threading
 from ctypes import c_bool
 from functools import cache
+from pathlib import Path
 
 from celery import signals
 
@@ -30,6 +32,10 @@ def run_worker(settings: Settings, concurrency: int | None = None, registry: str
             "`wavefield serve` computes its own jobs."
         )
     configure_logging(settings.log_level)
+    # Celery writes its shutdown banners straight to this descriptor, and a container's log would
+    # mix them with the JSON lines.
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
     store = Store(settings)
     broker = Broker(store)
     template = Template(settings, registry)
@@ -81,4 +87,5 @@ def run_worker(settings: Settings, concurrency: int | None = None, registry: str
         worker.start()
     finally:
         template.close()
+    log.info("worker stopped")
     return worker.exitcode or 0

@@ -77,7 +77,7 @@ class Template:
 def _drivers(settings: Settings) -> list[str]:
     """The modules that each fork would otherwise import as it opens the store."""
     postgres = (settings.database_url or "").startswith("postgres")
-    database = ["psycopg", "sqlalchemy.dialects.postgresql"] if postgres else []
+    database = ["wavefield_store.postgres", "sqlalchemy.dialects.postgresql"] if postgres else []
     return [*database, *(["obstore.store"] if settings.uses_s3 else [])]
 
 
