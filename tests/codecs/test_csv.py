@@ -37,6 +37,10 @@ CLEAN = "id,x,y\n" + ROWS
         ("Turnout by county\n\n" + CLEAN, 6),
         ("Turnout; by county,,\n,,\n" + CLEAN, 6),
         ("Turnout, 1980\n" + CLEAN.replace(",", ";"), 5),
+        ("Turnout by county, 1980, final\n" + CLEAN, 5),
+        ("Turnout, by county, 1980, final\n\n" + CLEAN, 6),
+        ("# made by hand\n# on Monday, 3 May, at noon\n" + CLEAN, 6),
+        ("id, x, y\n" + ROWS, 4),
         ("Source,census,\nYear,1980,\n" + CLEAN, 6),
         ("# made by a script, by hand\n#\n" + CLEAN.replace(",", "\t"), 6),
         (",Measures,\n" + CLEAN, 5),
@@ -60,6 +64,15 @@ def test_what_is_skipped_is_reported():
         "Skipped 1 empty row.",
         "Skipped line 8, which holds the totals of the rows above it.",
     ]
+
+
+@pytest.mark.parametrize(
+    "top",
+    ["Road links, 2020\nsource,target", "Links, by road, 2020\nsource,target", "source, target"],
+)
+def test_a_title_with_a_comma_is_not_the_header_of_two_columns_of_names(top):
+    table = from_csv(f"{top}\na,b\nb,c\n")
+    assert table.to_pydict() == {"source": ["a", "b"], "target": ["b", "c"]}
 
 
 def test_a_missing_value_in_a_lone_column_keeps_its_row():

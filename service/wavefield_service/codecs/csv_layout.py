@@ -16,6 +16,7 @@ _SAMPLE_BYTES = 2**15
 _SAMPLE_RECORDS = 50
 _LONGEST_HEADER_BYTES = 2**23
 _NUMBER = re.compile(r"[+-]?(?:[0-9]*[.,])?[0-9]+(?:[eE][+-]?[0-9]+)?")
+_QUOTED = re.compile(r'"[^"]*"')
 
 # The default is shorter than many a polygon written as text.
 csv.field_size_limit(2 * _LONGEST_HEADER_BYTES)
@@ -36,6 +37,8 @@ class _Record:
     first_line: int
     last_line: int
     cells: list[str]
+    is_spaced: bool
+    """Whether a blank follows a separator, as it does in a sentence."""
 
     @property
     def n_filled(self) -> int:
@@ -86,12 +89,15 @@ def _sample(body: bytes) -> str:
 
 def _records(sample: str, delimiter: str) -> list[_Record]:
     """The first records that have any value."""
-    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter, skipinitialspace=True)
+    text = io.StringIO(sample, newline="")
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
     records: list[_Record] = []
-    previous_line = 0
+    previous_line = start = 0
     for cells in reader:
-        record = _Record(previous_line + 1, reader.line_num, [cell.strip() for cell in cells])
-        previous_line = reader.line_num
+        is_spaced = f"{delimiter} " in _QUOTED.sub("", sample[start : text.tell()])
+        cells = [cell.strip() for cell in cells]
+        record = _Record(previous_line + 1, reader.line_num, cells, is_spaced)
+        previous_line, start = reader.line_num, text.tell()
         if record.n_filled:
             records.append(record)
         if len(records) == _SAMPLE_RECORDS:
@@ -125,10 +131,22 @@ def _is_title(record: _Record, below: list[_Record], width: int) -> bool:
         return True
     if record.n_filled == 1 and first:
         return any(other.n_filled > 1 for other in full_rows)
+    if _is_sentence(record, full_rows, width):
+        return True
     # pandas and R leave the name of their index empty.
     if len(record.cells) == width and all(rest):
         return False
     return any(row.n_filled > record.n_filled and not _has_number(row.cells) for row in full_rows)
+
+
+def _is_sentence(record: _Record, full_rows: list[_Record], width: int) -> bool:
+    """Prose that its own commas split, as in "Road links, 2020", above a tight line of names."""
+    names = next((row for row in full_rows if not row.is_spaced), None)
+    if not record.is_spaced or names is None or names is full_rows[-1]:
+        return False
+    has_phrase = len(record.cells) != width or any(" " in cell for cell in record.cells)
+    is_tight = not any(row.is_spaced for row in full_rows if row.first_line > names.first_line)
+    return has_phrase and is_tight and all(names.cells[1:]) and not _has_number(names.cells)
 
 
 def _has_number(cells: list[str]) -> bool:
