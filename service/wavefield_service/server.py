@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 from types import FrameType
 from typing import Any
 
-import pyarrow as pa
 import uvicorn
 from fastapi import FastAPI
 
@@ -36,8 +35,6 @@ class Server(uvicorn.Server):
         self._dispatcher = dispatcher
         self._watch: JobWatch | None = None
         load_kernels_in_turn()
-        # Arrow looks for pandas at its first conversion, which no request should wait for.
-        pa.array([0])
         allow_threads(store.settings.threads)
         logging.getLogger("uvicorn").setLevel(logging.WARNING)
         config = uvicorn.Config(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
+from scipy.fft import dstn
 
 from wavefield_core.arrays import Floats
 from wavefield_core.graphs.build import build_lattice, count_lattice_edges
@@ -25,9 +26,6 @@ class Lattice:
 
     def apply(self, function: Floats, vector: Floats) -> Floats:
         """f(H)·x."""
-        # Imported here to keep it out of every start.
-        from scipy.fft import dstn
-
         waves = dstn(vector.reshape(self.shape), type=1, norm="ortho")
         return np.ravel(dstn(function * waves, type=1, norm="ortho", overwrite_x=True))
 
