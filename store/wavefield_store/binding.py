@@ -114,7 +114,7 @@ def _on_graph(
 ) -> tuple[Sample, Indices | None]:
     ids = as_ids(table, spec.id_column)
     joined = join(ids, table, graph, drop_unknown=spec.unknown_nodes == "drop")
-    notes += [f"The graph: {note}" for note in graph.notes] + joined.notes
+    notes += graph.notes_for_results + joined.notes
     rows = joined.rows
     if spec.serial:
         # Here the order of the rows is information, so the nodes follow it.

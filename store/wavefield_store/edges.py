@@ -64,7 +64,10 @@ def read_edges(
         if weights:
             _check_weights(table, weight_column, np.where(keep, values, 1))
         elif (values[keep] != 1).any():
-            notes.append("The weights were left unused; send ?weights=true to use them.")
+            notes.append(
+                "The weights were left unused. To use them, store the graph with ?weights=true "
+                "(on the command line, --edge-weights)."
+            )
     elif weights:
         raise InvalidInput(
             "weights=true was asked for, but the edges have no `weight`. Add it, or leave the "

@@ -32,6 +32,11 @@ class NamedGraph:
     first_places: Indices | None = None
     place_unit: str = "row"
 
+    @property
+    def notes_for_results(self) -> list[str]:
+        """The notes, for what is made from the graph: one sent inline has shown them nowhere."""
+        return [f"The graph: {note}" for note in self.notes]
+
 
 def canonical_order(ids: pa.StringArray) -> Indices:
     """The order of shorter ids first, then by their bytes: whole numbers come in their order."""
@@ -64,10 +69,16 @@ def graph_from_edges(
     first_places = place_numbers(table, first_rows) if table.num_rows else None
 
     ids = edges.ids.take(order)
-    notes = edges.notes
-    if len(islands := ids.filter(graph.degrees == 0)):
-        notes.append(f"The graph has {counted(len(islands), 'island')}: {listed(islands)}.")
+    notes = edges.notes + island_notes(ids, graph)
     return NamedGraph(ids, graph, notes, first_places, place_unit(table))
+
+
+def island_notes(ids: pa.StringArray, graph: Graph) -> list[str]:
+    """Name the nodes that no edge does."""
+    islands = ids.filter(graph.degrees == 0)
+    if len(islands) == 0:
+        return []
+    return [f"The graph has {counted(len(islands), 'island')}: {listed(islands)}."]
 
 
 def edge_table(named: NamedGraph) -> pa.Table:

@@ -37,7 +37,7 @@ def time_steps(n_curves: int) -> SimulationNodes:
 
 def bind_nodes(spec: SimulationSpec, named: NamedGraph, table: pa.Table | None) -> SimulationNodes:
     if table is None:
-        return SimulationNodes(named.ids, named.graph)
+        return SimulationNodes(named.ids, named.graph, notes=named.notes_for_results)
     ids = as_ids(table, spec.id_column)
     joined = join(ids, table, named, drop_unknown=spec.unknown_nodes == "drop")
     spreads = {field.sd for field in spec.fields}
@@ -53,7 +53,8 @@ def bind_nodes(spec: SimulationSpec, named: NamedGraph, table: pa.Table | None) 
                 f"number from {least:g} to {LARGEST_VALUE:g}."
             )
         columns[name] = values[joined.rows]
-    return SimulationNodes(ids.take(joined.rows), joined.graph, columns, joined.notes)
+    notes = named.notes_for_results + joined.notes
+    return SimulationNodes(ids.take(joined.rows), joined.graph, columns, notes)
 
 
 def load_nodes(store: Store, spec: SimulationSpec) -> SimulationNodes:

@@ -139,3 +139,25 @@ def test_a_long_job_shows_a_bar_and_ctrl_c_cancels_it(embedded_server, tmp_path)
     assert command.returncode == 130
     assert b"Traceback" not in shown
     assert embedded_server.client.get("/v1/jobs").json()["items"][0]["state"] == "cancelled"
+
+
+@pytest.mark.parametrize("name", ["graph-links.json", "graph-edges.json"])
+def test_edges_may_be_node_link_json(wavefield, name):
+    case = INPUTS / "node-link-keys"
+    columns = ["--response", "y", "--covariates", "x1"]
+    done = wavefield("fit", case / "nodes.csv", "--edges", case / name, *columns, "--json")
+    assert json.loads(done.stdout)["graph"]["n_edges"] == 31
+
+
+def test_a_series_needs_no_covariates(wavefield):
+    done = wavefield("fit", "nodes.csv", "--response", "y", "--set", "period=6", "--json")
+    assert json.loads(done.stdout)["period"] == 6
+    assert "covariates" in wavefield("fit", "nodes.csv", "--response", "y", status=1).stderr
+
+
+def test_a_simulation_can_use_the_weights_of_its_edges(wavefield, tmp_path):
+    (tmp_path / "pair.csv").write_text("source,target,weight\na,b,10\n")
+    (tmp_path / "request.json").write_text('{"fields": [{"name": "x", "eta": 0.5}]}')
+    command = ["simulate", "request.json", "--edges", "pair.csv"]
+    assert wavefield(*command).stderr.count("weights were left unused") == 1
+    assert "-0.1 and 0.1" in wavefield(*command, "--edge-weights", status=1).stderr

@@ -80,3 +80,10 @@ def test_a_model_outlives_its_inputs_but_not_its_own_deletion(client):
     assert client.predict(model, {"x": [0.3]})["prediction"] == pytest.approx([1], abs=0.2)
     client.delete(f"/v1/models/{model['id']}").raise_for_status()
     refusal(client.send_table(f"/v1/models/{model['id']}/predict", {"x": [0.3]}), 404)
+
+
+def test_the_edges_of_a_graph_say_which_islands_they_leave_out(embedded_client):
+    body = {"columns": {"source": ["a"], "target": ["b"]}, "nodes": ["z"]}
+    graph = embedded_client.post("/v1/graphs", json=body).json()
+    reply = embedded_client.get(f"/v1/graphs/{graph['id']}/edges").json()
+    assert reply == {"columns": body["columns"], "notes": ["The graph has 1 island: 'z'."]}

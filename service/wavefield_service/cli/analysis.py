@@ -13,6 +13,7 @@ from wavefield_service.cli.options import (
     AsJson,
     DataDir,
     Edges,
+    EdgeWeights,
     Encoding,
     Key,
     Level,
@@ -56,7 +57,7 @@ def fit(
     nodes: TableFile,
     *,
     response: Annotated[str, typer.Option(help="The column to predict.")],
-    covariates: Annotated[list[str], typer.Option(metavar="A,B", help="What to predict it from.")],
+    covariates: Annotated[list[str], _repeated(metavar="A,B", help="What to predict it from.")],
     edges: Edges = None,
     id_column: Annotated[str, typer.Option(help="The column that names the nodes.")] = "id",
     estimator: Annotated[
@@ -82,9 +83,7 @@ def fit(
         ),
     ],
     weight_column: Annotated[str | None, typer.Option(help="A column of row weights.")] = None,
-    edge_weights: Annotated[
-        bool, typer.Option("--edge-weights", help="Use the edges' weights as strengths.")
-    ] = False,
+    edge_weights: EdgeWeights = False,
     cross_validate: Annotated[
         bool, typer.Option("--cross-validate", help="Also measure the error on held-out rows.")
     ] = False,
@@ -157,11 +156,13 @@ def _add_table_command(name: str, route: str, summary: str, nested_in: str | Non
         request: RequestFile,
         *,
         edges: Edges = None,
+        edge_weights: EdgeWeights = False,
         fields: Annotated[
             list[str],
             _repeated("--set", metavar="FIELD=VALUE", help="Change a field of the request."),
         ],
         output: Output = None,
+        encoding: Encoding = None,
         as_json: AsJson = False,
         url: Url = None,
         key: Key = None,
@@ -173,7 +174,8 @@ def _add_table_command(name: str, route: str, summary: str, nested_in: str | Non
         with connect(Target(url, key, data_dir)) as client:
             if edges is not None:
                 path = ["graph"] if nested_in is None else [nested_in, "graph"]
-                _set(body, path, client.store_graph(edges)["id"])
+                graph = client.store_graph(edges, encoding, weights=edge_weights)
+                _set(body, path, graph["id"])
             _deliver_result(client, client.run_job(route, body), accept, output, as_json)
 
 

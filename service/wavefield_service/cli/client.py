@@ -1,5 +1,6 @@
 """The HTTP calls that the commands share: send a file, follow a job, save a table."""
 
+import json
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ GRAPH_FORMATS = {
     ".gwt": "gwt",
     ".graph": "inla",
     ".adj": "inla",
+    ".inla": "inla",
     ".mtx": "mtx",
     ".txt": "edgelist",
     ".edges": "edgelist",
@@ -44,6 +46,17 @@ def table_type(path: Path) -> str:
             f"The extension of {path} does not tell its format. Use one of {' '.join(TABLE_TYPES)}."
         )
     return TABLE_TYPES[path.suffix.lower()]
+
+
+def _is_node_link(path: Path) -> bool:
+    """networkx's JSON shares its extension with tables and lattices."""
+    if path.suffix.lower() != ".json":
+        return False
+    try:
+        document = json.loads(path.read_bytes().decode("utf-8-sig", errors="replace"))
+    except (ValueError, RecursionError):
+        return False  # The service says what is wrong with it.
+    return isinstance(document, dict) and not document.keys().isdisjoint({"edges", "links"})
 
 
 def item_path(collection: str, item_id: str, tail: str = "") -> str:
@@ -92,7 +105,7 @@ class Client:
         return self.send_file("/v1/tables", path, table_type(path), encoding).json()
 
     def store_graph(self, path: Path, encoding: str | None = None, *, weights: bool = False) -> Any:
-        form = GRAPH_FORMATS.get(path.suffix.lower())
+        form = "node-link" if _is_node_link(path) else GRAPH_FORMATS.get(path.suffix.lower())
         media_type = "text/plain" if form else table_type(path)
         reply = self.send_file(
             "/v1/graphs", path, media_type, encoding, format=form, weights=weights

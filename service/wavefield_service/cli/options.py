@@ -48,6 +48,9 @@ Edges = Annotated[
         help="The graph: a table with source and target, or a .gal, .gwt, .graph or .mtx file.",
     ),
 ]
+EdgeWeights = Annotated[
+    bool, typer.Option("--edge-weights", help="Use the edges' weights as strengths.")
+]
 Encoding = Annotated[
     str | None, typer.Option(show_default="utf-8", help="The encoding of text files.")
 ]

@@ -19,7 +19,7 @@ from wavefield_service.replies import created, describe, page_of, reply_type, ta
 from wavefield_service.routes.parameters import PAGE_SIZE, Id, Limit, Offset, PageSize, PageToken
 from wavefield_service.runtime import TheStore
 from wavefield_service.schemas import GraphPage, GraphSummary
-from wavefield_store.graphs import edge_table, load_graph, new_graph
+from wavefield_store.graphs import edge_table, island_notes, load_graph, new_graph
 from wavefield_store.items import Item
 from wavefield_store.specs.graphs import GraphBody
 
@@ -83,8 +83,9 @@ def get_edges(
 ) -> Response:
     """Read a graph's edges, each once, all or a range."""
     media_type = reply_type(request)
-    edges = edge_table(load_graph(store, id))
-    return table_reply(edges.slice(min(offset, len(edges)), limit), media_type)
+    named = load_graph(store, id)
+    edges = edge_table(named).slice(min(offset, named.graph.n_edges), limit)
+    return table_reply(edges, media_type, island_notes(named.ids, named.graph))
 
 
 @router.delete("/{id}", status_code=204)
