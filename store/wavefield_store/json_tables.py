@@ -64,6 +64,8 @@ def _transposed(rows: Any, limits: Limits) -> dict[str, list[Any]]:
         row = next(index for index, row in enumerate(rows, 1) if not isinstance(row, dict))
         raise InvalidInput(f"Row {row} must be an object that maps column names to values.")
     names = dict.fromkeys(chain.from_iterable(rows))
+    if rows and not names:
+        raise InvalidInput("No row names a column. Write null for a missing value.")
     limits.enforce_shape(len(rows), len(names))
     return {name: [row.get(name) for row in rows] for name in names}
 

@@ -1,5 +1,6 @@
 """From a predict body to its reply: place the rows on the graph, predict, name the columns."""
 
+from dataclasses import replace
 from itertools import repeat
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import sparse
 from wavefield_core.arrays import Indices
 from wavefield_core.errors import InvalidInput
 from wavefield_core.regression.data import Query
-from wavefield_store.columns import as_id_lists, as_ids, find_column, place
+from wavefield_store.columns import as_id_lists, as_ids, find_column, holds_lists, place
 from wavefield_store.limits import Limits
 from wavefield_store.model import Model
 from wavefield_store.model_tables import to_arrays
@@ -30,6 +31,12 @@ def predict_table(
     """A row for each of the table's, in order, and notes. A `level` asks for diagnostics."""
     layout = model.layout
     notes: list[str] = []
+    if table.num_columns == 0 and layout.series is None:
+        # An empty batch sent as {"rows": []} has no way to name its columns.
+        layout = replace(
+            layout, covariates=tuple(replace(c, prefix=None) for c in layout.covariates)
+        )
+        table = pa.table({each.name: pa.array([], pa.string()) for each in layout.covariates})
     for name in layout.case_twins:
         if name not in table.column_names:
             raise InvalidInput(
@@ -72,8 +79,8 @@ def _place_rows(
 ) -> tuple[Indices | None, sparse.csr_array | None]:
     nodes = None if ids is None else _look_up(model, ids)
     neighbours = None
-    if find_column(table, NEIGHBOURS_COLUMN) is not None:
-        lists = as_id_lists(table, NEIGHBOURS_COLUMN)
+    if (name := _neighbours_column(table)) is not None:
+        lists = as_id_lists(table, name)
         if nodes is None:
             nodes = np.full(len(table), OFF_GRAPH)
         nodes[(nodes == UNKNOWN) & lists.is_valid().to_numpy(zero_copy_only=False)] = OFF_GRAPH
@@ -87,9 +94,17 @@ def _place_rows(
             f"{_hint(model, first)}"
             + (f", and nor are {len(rows) - 1:,} more" if len(rows) > 1 else "")
             + f". For a new node, list the ids that it touches in the column {NEIGHBOURS_COLUMN!r};"
-            " for a place off the graph, leave the id empty."
+            " for a place off the graph, make the id null (in CSV, an empty cell)."
         )
     return nodes, neighbours
+
+
+def _neighbours_column(table: pa.Table) -> str | None:
+    """Lists under the American spelling count too: ignored, they would leave rows off the graph."""
+    if name := find_column(table, NEIGHBOURS_COLUMN):
+        return name
+    name = find_column(table, "neighbors")
+    return name if name and holds_lists(table, name) else None
 
 
 def _new_edges(
@@ -128,6 +143,6 @@ def _look_up(model: Model, ids: pa.StringArray) -> Indices:
 def _hint(model: Model, unknown: str) -> str:
     """Name the node that a spreadsheet's habits would have turned into this id."""
     bare = unknown.strip().removesuffix(".0")
-    spellings = ("0" * zeros + bare for zeros in range(12))
+    spellings = ("0" * zeros + bare for zeros in range(12) if bare)
     near = next((each for each in spellings if each in model.node_of), None)
     return "" if near is None else f" (though {quoted(near)} is)"

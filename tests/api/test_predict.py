@@ -48,6 +48,8 @@ def test_an_empty_body_gives_an_empty_reply(client, model):
     reply = client.predict(model, {"id": [], "x": []}, diagnostics=True)
     assert set(reply) >= DIAGNOSTICS
     assert not any(reply.values())
+    assert client.predict(model, b'{"rows": []}') == {"prediction": [], "extrapolated": []}
+    assert "No row names a column" in refused(client, model, b'{"rows": [{}]}')
 
 
 def test_intervals_nest_and_widen_with_the_level(client, model):
@@ -82,6 +84,19 @@ def test_a_new_node_is_placed_by_its_neighbours(client, model):
     reply = client.predict(model, rows)
     assert reply["on_graph"] == [True, True, False]
     assert_allclose(np.subtract(reply["prediction"], wave(0.5)), [0.4, -0.4, 0], atol=0.2)
+    rows["neighbors"] = rows.pop("neighbours")
+    assert client.predict(model, rows) == reply
+    assert client.predict(model, {"x": [0.5], "neighbors": [4]})["prediction"] == [
+        reply["prediction"][2]
+    ]
+
+
+def test_an_empty_id_is_not_taken_for_a_zero(client):
+    table = ring()[0] | {"id": list(range(240))}
+    body = ring_fit(table={"columns": table}) | {"graph": {"lattice": {"shape": [240]}}}
+    detail = refused(client, client.fit(**body), {"id": [""], "x": [0.5]})
+    assert "null" in detail
+    assert "'0'" not in detail
 
 
 def test_unknown_ids_and_bad_cells_are_named(client, model):
