@@ -74,12 +74,14 @@ FUNCTIONS: dict[str, tuple[Operation, int]] = {
     "cosh": (np.cosh, 1),
     "tanh": (np.tanh, 1),
     "erf": (special.erf, 1),
+    "pow": (_power, 2),
     "min": (np.minimum, 2),
     "max": (np.maximum, 2),
     "clip": (np.clip, 3),
     "where": (_where, 3),
 }
 NUMPY_NAMES = {
+    "power": "pow",
     "minimum": "min",
     "maximum": "max",
     "arcsin": "asin",

@@ -64,6 +64,11 @@ def suggestion(name: str, known: Sequence[str]) -> str:
 
 
 def _message(finding: Finding) -> str:
+    if finding["type"] == "union_tag_invalid":
+        tag, known = finding["ctx"]["tag"][:100], finding["ctx"]["expected_tags"]
+        return f"there is no type {tag!r}; choose one of {known}"
+    if finding["type"] in ("union_tag_not_found", "model_attributes_type"):
+        return 'give an object that names its type, such as {"type": "sieve"}'
     message: str = finding["msg"].removeprefix("Value error, ").rstrip(".")
     return (message[:1].lower() + message[1:])[:LONGEST_TEXT]
 

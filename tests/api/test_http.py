@@ -52,6 +52,19 @@ def test_field_errors_point_into_the_body(embedded_client):
 
 
 @pytest.mark.parametrize(
+    ("estimator", "remedy"),
+    [
+        ("sieve", '{"type": "sieve"}'),
+        ({"level": 3}, '{"type": "sieve"}'),
+        ({"type": "seive"}, "no type 'seive'; choose one of 'adaptive', 'sieve'"),
+    ],
+)
+def test_a_malformed_estimator_is_shown_its_form(embedded_client, estimator, remedy):
+    body = sieve_fit() | {"estimator": estimator}
+    assert remedy in refusal(embedded_client.post("/v1/fits", json=body))
+
+
+@pytest.mark.parametrize(
     "headers",
     [
         {"Host": "pages.example"},
