@@ -77,3 +77,9 @@ def test_a_bad_request_is_refused_before_anything_is_stored(client, change, stat
     detail = refusal(client.post("/v1/fits", json=sieve_fit() | change), status)
     assert all(word in detail for word in words), detail
     assert [client.get(f"/v1/{name}").json() for name in ("tables", "graphs")] == before
+
+
+def test_a_sieve_with_too_few_complete_rows_is_refused_before_it_is_queued(embedded_client):
+    body = sieve_fit()
+    body["table"]["columns"]["x"][2:] = [None] * 238
+    assert "has 2 once 'x' is required" in refusal(embedded_client.post("/v1/fits", json=body))

@@ -26,10 +26,9 @@ from wavefield_core.regression.sieve.levels import (
 )
 from wavefield_core.regression.sieve.model import SieveModel
 from wavefield_core.regression.sieve.normal import Rows, normal_equations, triangular_factor
-from wavefield_core.regression.sieve.options import SieveOptions
+from wavefield_core.regression.sieve.options import MIN_ROWS, SieveOptions
 from wavefield_core.regression.sieve.uncertainty import assess, row_order_graph
 
-_MIN_ROWS = 3
 _ROWS_PER_FUNCTION = 3
 _MAX_BLOCKS_PER_FOLD = 6
 _DEFAULT_SMOOTHNESS = 1.0
@@ -131,9 +130,9 @@ def _usable_rows(
                 notes.append(f"Left out {_rows(count)} where {covariate.name!r} {reason}.")
                 used = used & ~unusable
     n_used = np.count_nonzero(used)
-    if n_used < _MIN_ROWS:
+    if n_used < MIN_ROWS:
         raise InvalidInput(
-            f"The sieve needs {_MIN_ROWS} rows with a response and every covariate inside the "
+            f"The sieve needs {MIN_ROWS} rows with a response and every covariate inside the "
             f"domain, and has {n_used}. {' '.join([*notes, 'Send'])} more complete rows, or widen "
             "the domain."
         )

@@ -12,6 +12,8 @@ from wavefield_core.regression.data import Categories, Numbers, Sample
 from wavefield_core.regression.sieve.levels import Ladder, Level, is_diagonal
 from wavefield_core.regression.sieve.model import MAX_COVARIATES
 
+MIN_ROWS = 3
+
 
 @dataclass(frozen=True)
 class SieveOptions:
@@ -41,6 +43,7 @@ class SieveOptions:
 
     def check(self, sample: Sample, max_basis_size: int) -> None:
         _check_variables(sample)
+        _check_enough_rows(sample)
         n_axes = len(sample.covariates)
         ladder = self.ladder(n_axes)
         level = 0 if isinstance(self.level, str) else self.level
@@ -88,6 +91,17 @@ def _check_variables(sample: Sample) -> None:
             f"The sieve takes 1 to {MAX_COVARIATES} covariates, not {len(sample.covariates)}. "
             "Give fewer, or use the adaptive estimator."
         )
+
+
+def _check_enough_rows(sample: Sample) -> None:
+    complete = sample.response.present
+    for variable in (sample.response, *sample.covariates):
+        complete = complete & variable.present
+        if (count := np.count_nonzero(complete)) < MIN_ROWS:
+            raise InvalidInput(
+                f"The sieve needs {MIN_ROWS} rows with a response and every covariate, and has "
+                f"{count} once {variable.name!r} is required. Send more complete rows."
+            )
 
 
 def _check_dilation(matrix: Sequence[Sequence[int]], level: Level) -> None:
