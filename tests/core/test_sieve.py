@@ -12,7 +12,7 @@ from wavefield_core import threads
 from wavefield_core.errors import InvalidInput, LimitExceeded
 from wavefield_core.regression.data import Categories, Curves, Numbers, Query, Sample
 from wavefield_core.regression.fitted import FitContext
-from wavefield_core.wavelets.scaling import WAVELETS, scaling_function
+from wavefield_core.wavelets.scaling import WAVELETS, translates_table
 from wavefield_core.wavelets.translates import translates
 from wavefield_store.specs.sieve import SieveSpec
 
@@ -87,6 +87,11 @@ def test_translates_are_exact_at_points_with_many_digits(wavelet):
     values, reference = translates(wavelet, points[np.newaxis])[0], phi(wavelet)
     expected = [[reference(t + k) for t in points.tolist()] for k in reversed(range(len(values)))]
     assert_allclose(values, expected, atol=1e-10)
+
+
+def scaling_function(wavelet, resolution):
+    """φ(i / 2^resolution) for i = 0 .. L·2^resolution, the whole of its support."""
+    return np.append(translates_table(wavelet, resolution).T.ravel(), 0.0)
 
 
 def test_every_wavelet_has_a_scaling_function_of_unit_norm_near_that_of_pywavelets():

@@ -62,8 +62,3 @@ def translates_table(wavelet: str, resolution: int) -> Floats:
     for _ in range(resolution):
         table = np.concatenate([table @ matrices[0].T, table @ matrices[1].T])
     return table
-
-
-def scaling_function(wavelet: str, resolution: int) -> Floats:
-    """φ(i / 2^resolution) for i = 0 .. L·2^resolution, the whole of its support."""
-    return np.append(translates_table(wavelet, resolution).T.ravel(), 0.0)
