@@ -35,7 +35,7 @@ def model_of(learner: Learner, sample: Sample, centre: float, unit: float) -> Ad
             offset = np.average(learner.residuals, weights=learner.errors.plain_weights)
             level[0] += offset
             learner.residuals -= offset
-            drift -= offset * drift.any()
+            drift -= offset
             excess = (level[1] + level[2:] @ level[2:]) / np.mean(learner.residuals**2 + 1e-300)
             level[1] /= max(excess, 1.0)
             level[2:] /= max(excess, 1.0) ** 0.5
@@ -121,7 +121,8 @@ def _purified(table: Table, places: Floats) -> tuple[float, list[Table]]:
 
 def _drift(learner: Learner, sample: Sample, tables: tuple[Table, ...]) -> Floats:
     """Offer the drift m itself, the largest main effects, and those covariates' places."""
-    if not learner.errors.dependence:
+    # After a hedge the drift would only bring back the curves that were found not to travel.
+    if not learner.errors.dependence or learner.linear_share > 0.5:
         return np.zeros(sample.n_rows)
     places = Placer(learner.axes)(sample.covariates)[0]
     mean = TableSum(tables)(places, 1).T + (learner.forest.at(places) if learner.forest else 0.0)
@@ -158,6 +159,7 @@ def _neighbourhood(learner: Learner, graph: Graph, observed: Flags, drift: Float
         tie=averages * edge / errors.unit,
         pull=law.family.sign * edge / errors.unit,
         exponent=law.exponent,
+        ceiling=float(np.quantile(errors.field_scale, 0.97)),
     )
 
 
@@ -170,6 +172,9 @@ def _noise(learner: Learner, marginal: float) -> Noise:
     near = _calibrated(unforeseen / np.sqrt(beside_others * left / n_rows), left)
     alone = noise + marginal * errors.field_scale**2
     far = _calibrated(learner.residuals / np.sqrt(alone * left / n_rows), left)
+    if errors.dependence and learner.region_scores is not None:
+        # These errors include the doubt about m, which an interval adds by itself.
+        far = np.maximum(far, _calibrated(learner.region_scores * np.sqrt(left / n_rows), left))
     variance = errors.unit * errors.nugget * errors.typical_variance
     return Noise(learner.scale.tables, variance, near, far, left)
 
@@ -178,9 +183,7 @@ def _calibrated(scores: Floats, freedom: float) -> Floats:
     """The scores' own quantiles where enough of them lie beyond, and Student's where few do."""
     tails = 2 * special.ndtr(-NORMAL_QUANTILES)
     beyond = tails * len(scores)
-    seen = np.quantile(
-        np.abs(scores), np.minimum((1 - tails) * (1 + 1 / len(scores)), 1.0), method="lower"
-    )
+    seen = np.quantile(np.abs(scores), np.minimum((1 - tails) * (1 + 1 / len(scores)), 1.0))
     student = np.abs(special.stdtrit(freedom, tails / 2))
     trust = beyond**2 / (beyond**2 + 25)
     # A few absurd responses must not widen every interval.

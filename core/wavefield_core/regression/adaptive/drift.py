@@ -37,4 +37,5 @@ def find_drift(features: list[Floats], residuals: Floats, errors: Errors) -> Flo
     posterior = Posterior(gram_of(seen, errors.precision), moments, variances)
     strongest = posterior.learn(blocks).min()
     posterior.learn(blocks)
-    return posterior.mean @ design if strongest < 0.05 else np.zeros(design.shape[1])
+    drift = posterior.mean @ design * (strongest < 0.05)
+    return np.asarray(drift.clip(drift[network.observed].min(), drift[network.observed].max()))

@@ -13,6 +13,7 @@ _LEAST_VARIANCE = 1e-10
 # In standard deviations: where a row starts to lose weight, and where it stops being a tail.
 _OUTLYING, _ABSURD = 4.0, 15.0
 _LANCZOS_STEPS = 6
+_SOLVED_AT_ONCE = 8_000_000
 
 
 def bulk(scores: Floats) -> float:
@@ -63,6 +64,11 @@ class Errors:
         """The part of the residuals that is put down to the field."""
         if not (self.network and self.dependence):
             return np.zeros_like(residuals)
+        # A few observed rows may lie on a huge graph, over all of which each solve runs.
+        width = max(_SOLVED_AT_ONCE // self.network.graph.n_nodes, 1)
+        if residuals.ndim == 2 and len(residuals) > width:
+            starts = range(0, len(residuals), width)
+            return np.vstack([self.explained(residuals[k : k + width]) for k in starts])
         return self.network.gather(self.field(residuals).T).T * self.field_scale
 
     def precision(self, values: Floats) -> Floats:

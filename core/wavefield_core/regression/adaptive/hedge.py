@@ -1,6 +1,6 @@
 """A hedge towards ordinary least squares, where curves do not carry over to new regions."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -11,10 +11,22 @@ from wavefield_core.regression.adaptive.shrinkage import Posterior
 from wavefield_core.regression.adaptive.smooth import Smooth
 
 
+@dataclass(frozen=True, eq=False)
+class Hedge:
+    """The linear fit's `share`, and how its coefficients differ from those of the curves.
+
+    `scores` are the blend's standardised errors at each row, while its region was left out.
+    """
+
+    share: float
+    difference: Floats
+    scores: Floats
+
+
 def linear_hedge(
     smooth: Smooth, errors: Errors, response: Floats, detail: Floats, regions: Indices
-) -> tuple[float, Floats]:
-    """The weight that a plain linear fit earns, and how its coefficients differ from the fit's.
+) -> Hedge:
+    """Find the weight that a plain linear fit earns.
 
     Each region is left out in turn. The weight is a soft one-standard-error rule: the line has
     half of it when the curves predict the regions better by one standard error. `detail` is the
@@ -28,7 +40,7 @@ def linear_hedge(
         weighted = lines * (weights * kept)
         return Posterior(weighted @ lines.T, weighted @ response, ridge).mean
 
-    misses = np.empty((2, len(response)))
+    misses, variances = np.empty((2, len(response))), np.empty(len(response))
     for region in np.unique(regions):
         held = regions == region
         blind = replace(errors, surplus=np.where(held, np.inf, errors.surplus))
@@ -41,8 +53,10 @@ def linear_hedge(
             [posterior.mean @ smooth.design + detail, least_squares(~held) @ lines]
         )
         misses[:, held] = (left - blind.explained(left))[:, held]
+        variances[held] = blind.variances_unweighted()[1][held]
     gains = weights * (misses[1] ** 2 - misses[0] ** 2)
     advantage = gains.sum() / (gains.std() * len(gains) ** 0.5 + 1e-300)
     difference = -smooth.posterior.mean
     difference[straight] += least_squares(np.ones(len(response), np.bool_))
-    return float(special.ndtr(1 - advantage)), difference
+    share = float(special.ndtr(1 - advantage))
+    return Hedge(share, difference, np.array([1 - share, share]) @ misses / np.sqrt(variances))

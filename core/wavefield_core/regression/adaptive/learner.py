@@ -47,6 +47,7 @@ class Learner:
         self.crowds = [Crowd(k, axes[k], places[k]) for k in catalogue.crowds]
         self.forest: Forest | None = None
         self.tree_freedom = self.linear_share = 0.0
+        self.region_scores: Floats | None = None
         self.level_doubt: Callable[[], float] = lambda: 1.0
         # Where most responses are one value, or there are few, the rare ones are the signal.
         counts = np.unique(response, return_counts=True)[1]
@@ -179,11 +180,10 @@ class Learner:
         for detail in self.details.values():
             rough[detail.rows] += detail.fitted
         target = self.residuals + self._smooth_part + rough
-        self.linear_share, difference = linear_hedge(
-            self.smooth, self.errors, target, rough, regions
-        )
+        hedge = linear_hedge(self.smooth, self.errors, target, rough, regions)
+        self.linear_share, self.region_scores = hedge.share, hedge.scores
         self.residuals += self.linear_share * rough
-        change = self.linear_share * difference
+        change = self.linear_share * hedge.difference
         self._shift_smooth(np.arange(len(change)), change)
         self.smooth.posterior.covariance += np.outer(change, change) / 2
 

@@ -75,8 +75,8 @@ class AdaptiveModel(Fitted):
 
     @cached_property
     def _constants(self) -> Floats:
-        field, trees = self.neighbourhood, self.forest.variance if self.forest else 0.0
-        of_field = (field.exponent, field.marginal) if field else (0.0, 0.0)
+        field, trees = self.neighbourhood or _NO_GRAPH, self.forest.variance if self.forest else 0.0
+        of_field = (field.exponent, field.ceiling, field.marginal)
         of_doubt = (self.noise.variance, trees, self.signal_variance)
         return np.array(
             [self.centre, self.unit, *self.bounds, *of_field, *of_doubt, *self.level], np.float64
@@ -175,14 +175,15 @@ def _finish(
     out: Floats,
 ) -> None:
     """Write the prediction, its two parts and, if `out` has room, the diagnostics."""
-    centre, unit, lowest, highest, exponent, marginal, noise, trees, signal = constants[:9]
-    level = constants[9:]
+    centre, unit, lowest, highest, exponent, ceiling, marginal = constants[:7]
+    (noise, trees, signal), level = constants[7:10], constants[10:]
     student, near, far = quantiles
     for row in range(len(sums)):
         log_variance = min(max(log_variances[row, 0], -REACH), REACH)
         loading = np.exp(0.5 * exponent * log_variance)
-        mean = centre + unit * min(max(level[0] + sums[row, 0], lowest), highest)
-        part = unit * (field[row, DRIFT] + loading * field[row, MEAN])
+        alone = min(max(level[0] + sums[row, 0], lowest), highest)
+        nearby = field[row, DRIFT] + min(loading, ceiling) * field[row, MEAN]
+        mean, part = centre + unit * alone, unit * min(max(nearby, lowest - alone), highest - alone)
         out[0, row], out[1, row], out[2, row] = mean + part, mean, part
         if len(out) == 3:
             continue

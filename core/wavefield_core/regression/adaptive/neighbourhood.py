@@ -21,8 +21,9 @@ class Neighbourhood:
     """The field's (n_nodes, 4) `values`; `informed` nodes have an observed neighbour.
 
     A node's neighbourhood part is its drift, plus its mean times the errors' scale at x raised
-    to `exponent`. A place off the graph has neither, and variance `marginal`. Given its d
-    neighbours, a new node has precision `anchor` + d · `tie`, and mean `pull` · their sum / that.
+    to `exponent`, or times `ceiling` if that is less. A place off the graph has neither part, and
+    variance `marginal`. Given its d neighbours, a new node has precision `anchor` + d · `tie`,
+    and mean `pull` · their sum / that.
     """
 
     values: Singles
@@ -30,6 +31,7 @@ class Neighbourhood:
     informed: Flags
     marginal: float = 0.0
     exponent: float = 0.0
+    ceiling: float = 1.0
     anchor: float = 1.0
     tie: float = 0.0
     pull: float = 0.0
