@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from tests.support.adaptive import draw, fit, held_out, inside, numbers, predict, rmse
 from wavefield_core.errors import InvalidInput, LimitExceeded
-from wavefield_core.regression.data import MISSING, UNSEEN, Categories, Curves
+from wavefield_core.regression.data import MISSING, UNSEEN, Categories, Curves, Query
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -123,7 +123,9 @@ def test_categories_are_learned_and_unseen_ones_flagged(n_levels):
 def test_a_missing_value_has_an_effect_of_its_own():
     x, noise = draw(600)
     y = wave(x) + 0.2 * noise
-    complete = predict(fit(x, y), np.array([[np.nan]]))
+    reply = fit(x, y).model.predict(Query(numbers([[np.nan]])), 0.95)
+    complete = reply.columns
+    assert "'x1' is missing in 1 of the rows" in reply.notes[0]
     x[::5], y[::5] = np.nan, 3 + 0.2 * noise[::5]
     fitted = fit(x, y)
     gapped = predict(fitted, np.array([[np.nan], [0.5]]))

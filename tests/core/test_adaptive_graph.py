@@ -151,6 +151,17 @@ def test_intervals_hold_in_the_half_of_the_graph_that_was_not_seen(kind):
     assert 0.93 <= of_y <= 0.97
 
 
+def test_intervals_hold_across_a_gap_in_a_very_smooth_field():
+    nodes, covered = np.arange(240), []
+    ring = Graph.from_edges(240, nodes, (nodes + 1) % 240)
+    for start in range(0, 240, 10):
+        x, noise = draw(240, seed=start)
+        y = np.sin(6 * x[:, 0]) + smoothed(ring, draw(240, seed=start + 1)[1], 40) + 0.1 * noise
+        hidden = (nodes - start) % 240 < 40
+        covered.append(inside(held_out(x, y, ring, hidden), y[hidden]))
+    assert np.mean(covered) > 0.9
+
+
 def test_a_damaged_model_is_refused(town):
     model = town[3].model
     model.check()

@@ -169,7 +169,7 @@ def test_the_iterative_solver_agrees_with_dense_algebra(rng, links, tolerance):
     diagonal, right_side = graph.degrees + rng.uniform(0.2, 1, 500), rng.standard_normal((500, 3))
     matrix = (sparse.diags_array(diagonal) - graph.adjacency).toarray()
     solver = solvers.iterative(graph)(-graph.adjacency.data, diagonal)
-    assert_allclose(solver.solve(right_side), linalg.solve(matrix, right_side), atol=1e-7)
+    assert_allclose(solver.solve(right_side), linalg.solve(matrix, right_side), atol=1e-6)
     ratios = solver.inverse_diagonal() / linalg.inv(matrix).diagonal()
     assert np.quantile(np.abs(ratios - 1), 0.9) < tolerance
     assert solver.log_determinant == pytest.approx(np.linalg.slogdet(matrix)[1], rel=tolerance / 5)

@@ -171,7 +171,7 @@ def _noise(learner: Learner, marginal: float) -> Noise:
     unforeseen, _ = errors.leave_one_out(learner.residuals)
     near = _calibrated(unforeseen / np.sqrt(beside_others * left / n_rows), left)
     alone = noise + marginal * errors.field_scale**2
-    far = _calibrated(learner.residuals / np.sqrt(alone * left / n_rows), left)
+    far = np.maximum(near, _calibrated(learner.residuals / np.sqrt(alone * left / n_rows), left))
     if errors.dependence and learner.region_scores is not None:
         # These errors include the doubt about m, which an interval adds by itself.
         far = np.maximum(far, _calibrated(learner.region_scores * np.sqrt(left / n_rows), left))

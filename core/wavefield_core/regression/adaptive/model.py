@@ -100,7 +100,8 @@ class AdaptiveModel(Fitted):
         out = np.empty((3 if level is None else 3 + len(_DIAGNOSTICS), query.n_rows))
         quantiles = (0.0, 0.0, 0.0) if level is None else self._quantiles(level)
         _finish(sums, log_variance(places, 1), field, excess, self._constants, quantiles, out)
-        columns: Columns = {"prediction": out[0], "extrapolated": (excess > 0) | unseen}
+        extrapolated = (excess > 0) | unseen
+        columns: Columns = {"prediction": out[0], "extrapolated": extrapolated}
         if self.neighbourhood:
             columns["on_graph"] = on_graph
         if level is not None:
@@ -108,7 +109,16 @@ class AdaptiveModel(Fitted):
             if self.neighbourhood:
                 columns |= {"neighbourhood": out[2], "no_observed_neighbour": uninformed}
             columns["unseen_category"] = unseen
-        return Prediction(columns)
+        return Prediction(columns, self._notes(places) if np.count_nonzero(extrapolated) else ())
+
+    def _notes(self, places: Floats) -> tuple[str, ...]:
+        return tuple(
+            f"{axis.name!r} is missing{', or new to the model,' if axis.categorical else ''} in "
+            f"{count:,} of the rows. The fit met no such row, so the covariate's average effect "
+            "was used."
+            for axis, count in zip(self.axes, np.isnan(places).sum(axis=1).tolist(), strict=True)
+            if count and axis.complete
+        )
 
     def effects(self, points: int, level: float) -> list[Effect]:
         quantile = self._quantiles(level)[0]
@@ -196,9 +206,9 @@ def _finish(
             variance += (sums[row, k] + level[k]) ** 2
             doubt += (sums[row, k] + exposure * level[k]) ** 2
         own = noise * np.exp(log_variance)
-        unknown = min(field[row, VARIANCE] / marginal, 1.0) if marginal > 0 else 1.0
+        unknown = min(2 * field[row, VARIANCE] / marginal, 1.0) if marginal > 0 else 1.0
         spread = np.sqrt(doubt + own + loading**2 * field[row, VARIANCE])
-        reach = unit * spread * (near + unknown**2 * (far - near))
+        reach = unit * spread * (near + unknown * (far - near))
         error, total = unit * np.sqrt(variance), own + loading**2 * marginal
         out[3, row], out[4, row], out[5, row] = (
             error,

@@ -55,8 +55,9 @@ class Likelihood:
         self.tolerance = 0.05 + 2e-5 * len(residuals)
         self._verdicts: dict[Dependence | None, _Verdict] = {}
         scaled = network.spread(residuals / np.sqrt(variances))
-        attracts = scaled @ (network.adjacency @ scaled) > 0
-        self._families = [AVERAGE, SUM] if attracts else [CONTRAST]
+        # Moran's I, near enough: the adjacency's rows sum to 1 on average.
+        self._likeness = scaled @ (network.adjacency @ scaled) / max(scaled @ scaled, 1e-300)
+        self._families = [AVERAGE, SUM] if self._likeness > 0 else [CONTRAST]
 
     def __call__(self, law: Dependence | None) -> float:
         """The log likelihood, with a faint preference for short ranges where it is flat."""
@@ -102,12 +103,8 @@ class Likelihood:
                 rivals.append(origin)
             best = max(rivals, key=self)
             network.settled = self(best) > min(map(self, rivals)) + _DECISIVE
-        if (
-            strides == FINE
-            and best.family is AVERAGE
-            and best.nugget < _SMOOTH_NUGGET
-            and network.squared
-        ):
+        smooth = best.family is AVERAGE or (best.family is SUM and self._likeness > 0.5)
+        if strides == FINE and smooth and best.nugget < _SMOOTH_NUGGET and network.squared:
             trend = _climb(
                 self, _climb(self, replace(best, family=TREND, point=_TREND_START), 4), 2
             )

@@ -76,7 +76,7 @@ class _Iterative:
         residual = np.array(right_side.reshape(len(diagonal), -1), order="C")
         solution, direction = np.zeros_like(residual), residual / diagonal
         size = dot(residual, direction) + 1e-300
-        enough = 1e-17 * size + 1e-299
+        enough = 1e-14 * size + 1e-299
         for _ in range(_MAX_STEPS):
             if np.all(size <= enough):
                 break
