@@ -16,7 +16,7 @@ _FIRST_COLUMNS = 100
 # No term is added past this many columns, or this many values in the design.
 _MAX_COLUMNS, _MAX_VALUES = 700, 160_000_000
 _MAX_PAIRS, _ROWS_A_PAIR = 12, 60
-_PAIRS_A_TRIAL = 9
+_PAIRS_A_TRIAL = 7
 _MAX_PAIR_MODES = 8
 _PROBES = 4
 _ROWS_AT_ONCE = 8192

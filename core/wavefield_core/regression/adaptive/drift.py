@@ -10,6 +10,7 @@ from wavefield_core.arrays import Floats
 from wavefield_core.regression.adaptive.errors import Errors
 from wavefield_core.regression.adaptive.shrinkage import Block, Posterior
 from wavefield_core.regression.adaptive.smooth import LEVEL_VARIANCE, gram_of
+from wavefield_core.threads import thread_map
 
 # Averages over about two steps on the graph, and over about seven.
 _KAPPAS = (0.3, 0.02)
@@ -24,10 +25,14 @@ def find_drift(features: list[Floats], residuals: Floats, errors: Errors) -> Flo
     assert network
     stacked = np.vstack(features)
     design = np.ones((1 + len(_KAPPAS) * len(stacked), stacked.shape[1]))
-    for part, kappa in zip(np.split(design[1:], len(_KAPPAS)), _KAPPAS, strict=True):
-        part[:] = network.local_average(stacked, kappa)
+
+    def fill(position: int) -> None:
+        part = np.split(design[1:], len(_KAPPAS))[position]
+        part[:] = network.local_average(stacked, _KAPPAS[position])
         part -= part[:, network.observed].mean(axis=1, keepdims=True)
         part[:, network.graph.degrees == 0] = 0.0
+
+    thread_map(fill, range(len(_KAPPAS)))
     sizes = [len(group) for group in features] * len(_KAPPAS)
     groups = np.split(np.arange(1, len(design)), np.cumsum(sizes)[:-1])
     blocks = [Block(columns, np.ones((1, len(columns))), 0.8) for columns in groups]

@@ -87,8 +87,9 @@ class Learner:
             smooth.add(self._catalogue.promising(scores, self.errors.weights, kept))
         smooth.weigh(self.errors.precision)
         self._refit_smooth(2)
-        smooth.drop(smooth.idle_pairs())
-        self._refit_smooth(0)
+        if idle := smooth.idle_pairs():
+            smooth.drop(idle)
+            self._refit_smooth(0)
 
     def refine(self) -> None:
         """Give more functions to the terms that need them; `fit_smooth` must follow."""
@@ -190,5 +191,6 @@ class Learner:
     def fit_trees(self) -> None:
         if boosted := boost(self.places, self.residuals, self.errors, self._rng):
             self.forest, self.tree_freedom = boosted.forest, boosted.freedom
+            slight = boosted.fitted.var() < 0.05 * self.residuals.var()
             self.residuals -= boosted.fitted
-            self.fit_errors(rescale=True, search=FINE[-1:])
+            self.fit_errors(rescale=True, search=() if slight else FINE)

@@ -22,7 +22,7 @@ _BOUNDS = ((-26, 0), (-18, 44))
 _START, _TREND_START = (-6, -2), (-10, 8)
 # A field is tried as a trend only if it leaves less independent noise than this.
 _SMOOTH_NUGGET = 1.0
-_MOVES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1))
+_MOVES = ((-1, 1), (-1, 0), (0, 1), (0, -1), (1, 0), (1, -1))
 # The log likelihood that dependence must gain over independent errors.
 _PRICE = 1.5
 # A family that loses by this much is not tried again.
@@ -53,6 +53,7 @@ class Likelihood:
         self._exponents = (0.0, 0.5, 1.0) if scale.std() > 0.05 else (1.0,)
         # A gain that is slight for each row is not worth further factorisations.
         self.tolerance = 0.05 + 2e-5 * len(residuals)
+        self._hopeless = 0.02 * len(residuals)
         self._verdicts: dict[Dependence | None, _Verdict] = {}
         scaled = network.spread(residuals / np.sqrt(variances))
         # Moran's I, near enough: the adjacency's rows sum to 1 on average.
@@ -96,10 +97,12 @@ class Likelihood:
         if start and (start.family is TREND or network.settled):
             best = _climb(self, start, strides[0])
         else:
-            rivals = []
+            rivals: list[Dependence] = []
             for family in self._families:
                 origin = replace(origin, family=family)
-                origin = _climb(self, origin, strides[0] if origin == start else 4)
+                # A family that starts far behind for each row will not catch up.
+                if not rivals or self(origin) > self(rivals[0]) - _DECISIVE - self._hopeless:
+                    origin = _climb(self, origin, strides[0] if origin == start else 4)
                 rivals.append(origin)
             best = max(rivals, key=self)
             network.settled = self(best) > min(map(self, rivals)) + _DECISIVE

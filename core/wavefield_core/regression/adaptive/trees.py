@@ -21,7 +21,7 @@ Bytes = NDArray[np.uint8]
 _BINS = 64
 _MAX_TREES = 300
 _TREES_A_SOLVE = 5
-_PATIENCE = 4
+_PATIENCE = 3
 _ROWS_A_TREE = 10_000
 _RATE = 0.15
 # A leaf is shrunk as if it held this many more rows, with no residual.
