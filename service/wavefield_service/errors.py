@@ -19,7 +19,12 @@ MEDIA_KINDS = {
     UnsupportedMediaType: (415, "unsupported-media-type"),
     NotAcceptable: (406, "not-acceptable"),
 }
-FORESEEN = (*KINDS, HTTPException, RequestValidationError, ClientDisconnect)
+FORESEEN: tuple[type[Exception], ...] = (
+    *KINDS,
+    HTTPException,
+    RequestValidationError,
+    ClientDisconnect,
+)
 WORTH_RETRYING = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 
 
