@@ -27,6 +27,7 @@ PEER_SCORES = Path(__file__).with_name("peer-scores")
 NAMES = ("tecator", "electricity-demand", "canadian-weather")
 DEFAULT = FunctionalSpec(type="functional")
 LEVEL, N_CURVES, N_POINTS, N_NEW = 0.95, 500, 24, 200
+MEAN_REPLICATIONS = 40
 PROCESSES = {
     "regression": {"response": REGRESSION},
     "regression, t": {"response": REGRESSION, "innovations": "student_t"},
@@ -99,6 +100,22 @@ def band_coverage(replications: int, processes: list[str]) -> None:
     print()
 
 
+def mean_coverage(replications: int) -> None:
+    noise_sds = (0.05, 0.2, 0.5, 1.5)
+    print(f"{'means in band, sd =':20}", *(f"{sd:7}" for sd in noise_sds), f"({replications} fits)")
+    for spec in (NeighboursSpec(type="neighbours"), DEFAULT):
+        shares = np.zeros((replications, len(noise_sds)))
+        for seed, column in np.ndindex(shares.shape):
+            response = REGRESSION | {"noise_sd": noise_sds[column]}
+            process = {"response": response, "seed": seed, "n_points": N_POINTS}
+            x, y, _ = simulate(N_CURVES, 0.7, **process)
+            new_x, _, truth = simulate(N_NEW, 0.7, independent=True, **process)
+            got = predict(fit(spec, [x], y), new_x, level=LEVEL)
+            shares[seed, column] = coverage(got, truth, "mean_")
+        print(f"{spec.type:20}", *(f"{share:7.1%}" for share in shares.mean(axis=0)), flush=True)
+    print()
+
+
 def convergence() -> None:
     sizes, process = (100, 1000, 10_000), {"response": REGRESSION, "n_points": N_POINTS}
     print(f"{'RMSE at ρ = 0.7, n =':20}", *(f"{size:7,}" for size in sizes))
@@ -120,6 +137,7 @@ def main() -> None:
         real_data()
         if arguments.replications:
             band_coverage(arguments.replications, arguments.process or list(PROCESSES))
+            mean_coverage(min(arguments.replications, MEAN_REPLICATIONS))
         convergence()
 
 

@@ -28,6 +28,7 @@ def finish(
     nearest: Floats,
     chosen: dict[str, Any],
     context: FitContext,
+    noise_share: float | None = None,
 ) -> Fit:
     """`nearest` is the distance from each held-out row to the closest row that it could see."""
     guide = blend.local_members[0].fit
@@ -40,7 +41,7 @@ def finish(
         grid=sample.response.grid if isinstance(sample.response, Curves) else None,
         positions=training.dependence.positions,
         blend=blend,
-        bands=calibrate(training, held_out),
+        bands=calibrate(training, held_out, noise_share),
         reach=max(REACH * float(np.quantile(nearest, 0.99)), LEAST_REACH * spread),
         ball=float(np.median(radii)),
     )

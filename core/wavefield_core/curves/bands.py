@@ -8,6 +8,7 @@ from scipy import sparse
 
 from wavefield_core.arrays import Floats
 from wavefield_core.curves.algebra import require, row_totals
+from wavefield_core.curves.bias import noise_in_errors
 from wavefield_core.curves.search import Index
 from wavefield_core.curves.training import Training
 from wavefield_core.regression.fitted import Columns
@@ -15,6 +16,9 @@ from wavefield_core.regression.fitted import Columns
 NOISE_COORDINATES = 16
 NOISE_POWERS = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5)
 LARGEST_BIAS_SHARE = 0.4
+# However the errors grow with distance, this much of what looked like noise is taken to be noise.
+# A blend's members have already shown much of their bias by disagreeing.
+LEAST_NOISE, LEAST_BLEND_NOISE = 0.1, 0.5
 TAIL_SHARE = 0.1
 # A band follows the errors' scale only in part. Margin costs least where errors are small, and
 # that is where a slight drift would otherwise take a whole curve outside.
@@ -69,7 +73,8 @@ class Bands:
     """The error at point t has variance shape[t]² (noise + that of the estimate).
 
     `scores` are the held-out rows' largest errors in those units, in increasing order. Dependence
-    makes `redundancy` scores, and `inflation` neighbours, worth one independent one.
+    makes `redundancy` scores, and `inflation` neighbours, worth one independent one. The share
+    `unseen_bias` of `noise` is really bias, which matters to the mean but not to a new response.
     """
 
     shape: Floats
@@ -79,6 +84,7 @@ class Bands:
     inflation: float
     scores: Floats
     redundancy: float
+    unseen_bias: float = 0.0
 
     def multiplier(self, level: float) -> float:
         """The score that a new row stays under with probability `level`."""
@@ -97,6 +103,7 @@ class Bands:
         levels = self.noise_levels.at(estimate.points)
         noise = levels * self.noise
         error = levels * _error_variance(estimate, self.noise, self.inflation, self.bias_slopes)
+        noise, error = (1 - self.unseen_bias) * noise, error + self.unseen_bias * noise
         std_error = np.sqrt(error)[:, np.newaxis] * self.shape
         widths = self.multiplier(level) * self.shape**WIDTH_POWER
         mean_margin = np.sqrt(error)[:, np.newaxis] * widths
@@ -114,14 +121,18 @@ class Bands:
 
     def check(self, n_outputs: int, n_coordinates: int) -> None:
         require(self.shape.shape == (n_outputs,) and self.bias_slopes.shape == (2,), "bands")
+        require(0 <= self.unseen_bias <= 1, "bands")
         require(self.scores.ndim == 1 and len(self.scores) >= 3, "bands")
         require(self.noise_levels.sizes.shape == self.scores.shape, "bands")
         width = min(n_coordinates, NOISE_COORDINATES)
         require(self.noise_levels.points.shape == (len(self.scores), width), "bands")
 
 
-def calibrate(training: Training, held_out: Estimate) -> Bands:
-    """Rows count alike whatever their weights, since a new row comes with none."""
+def calibrate(training: Training, held_out: Estimate, noise_share: float | None = None) -> Bands:
+    """Rows count alike whatever their weights, since a new row comes with none.
+
+    `noise_share` is the noise's part of the held-out squared error, if the estimator can tell.
+    """
     holdout = training.holdout.among_scored()
     rows, hidden = training.holdout.rows, holdout.hidden_by_row
     residuals = (training.responses[rows] - held_out.values) * training.observed
@@ -148,8 +159,18 @@ def calibrate(training: Training, held_out: Estimate) -> Bands:
     scores = (sizes / shapes**WIDTH_POWER).max(axis=1) / np.sqrt(levels * (noise + error))
     scores *= 1 + TUNED_SETTINGS / len(rows)
     ranks = scores.argsort().argsort()[:, np.newaxis].astype(np.float64)
+    redundancy = _redundancy(ranks, hidden)
+
+    if noise_share is not None:
+        kept = max(noise_share * squares.mean() / noise, LEAST_NOISE)
+    else:
+        # A tuned fit's squared bias is about its variance, even where all members share it.
+        shortfall = np.median(held_out.variances) - bias.mean() / noise
+        remaining = noise_in_errors(squares / expected, held_out.points, hidden) / noise
+        kept = max(min(remaining, 1 - shortfall), LEAST_BLEND_NOISE)
+    unseen_bias = float(max(1 - kept, 0))
     return Bands(
-        shape, noise, noise_levels, slopes, inflation, np.sort(scores), _redundancy(ranks, hidden)
+        shape, noise, noise_levels, slopes, inflation, np.sort(scores), redundancy, unseen_bias
     )
 
 

@@ -39,7 +39,7 @@ class Dependence:
     gap: int = 0
     hops: int = 0
 
-    def holdout(self, rows: Indices) -> Holdout:
+    def holdout(self, rows: Indices, copies: sparse.csr_array | None = None) -> Holdout:
         at = self.positions[rows]
         first = np.searchsorted(self.positions, at - self.gap)
         counts = np.searchsorted(self.positions, at + self.gap, side="right") - first
@@ -50,7 +50,7 @@ class Dependence:
         if self.hops:
             centres, others, _ = self.graph_pairs(rows, self.hops)
             near += sparse.csr_array((np.ones(len(others)), (centres, others)), shape=shape)
-        return Holdout.around(rows, near)
+        return Holdout.around(rows, near if copies is None else (near + copies).sign())
 
     def graph_pairs(self, rows: Indices, hops: int) -> tuple[Indices, Indices, Indices]:
         """For the pairs within `hops`: a position in `rows`, the other row, and their distance."""

@@ -20,7 +20,7 @@ from wavefield_core.curves.ridge import Landmarks, RidgeFit, RidgePath
 from wavefield_core.curves.search import Index
 from wavefield_core.curves.stacking import choose_shares, choose_smoother
 from wavefield_core.curves.training import Training, prepare
-from wavefield_core.curves.views import View, choose_views
+from wavefield_core.curves.views import MOST_AXES, View, choose_views
 from wavefield_core.curves.weights import Weighting
 from wavefield_core.regression.data import Curves, Sample
 from wavefield_core.regression.fitted import Fit, FitContext
@@ -29,6 +29,7 @@ from wavefield_core.threads import thread_map
 MOST_SCORED = 2000
 EXCERPT_ROWS = 1000
 FEWEST_TO_FOCUS = 25
+WIDE_AXES = 1024
 COUNTS = (2, 3, 4, 6, 9, 13, 20, 30, 45, 70, 110, 170, 256)
 SLOPE_PENALTIES = [10 ** (step / 2) for step in range(-10, 2)]
 
@@ -58,6 +59,7 @@ def fit_functional(sample: Sample, context: FitContext) -> Fit:
             partial(_ridge_candidates, training, points, number, view),
         ]
         candidates += chain(*thread_map(call, tasks))
+    _add_wide(training, views, embeddings, candidates)
     # A curve depends on too many directions at once for a learned metric to help.
     if training.responses.shape[1] == 1 and training.n_rows >= FEWEST_TO_FOCUS:
         _add_focused(training, views, embeddings, candidates)
@@ -126,18 +128,38 @@ def _assemble(
 def _ridge_candidates(
     training: Training, points: Floats, number: int, view: View
 ) -> list[Candidate]:
-    candidates = []
-    for landmarks in (None, Landmarks.among(points, view.length)):
-        path = RidgePath(
-            points, training.responses, training.precisions, training.holdout, landmarks
-        )
-        penalty, _ = path.tune()
-        settings: dict[str, Any] = {"method": "ridge", "penalty": penalty}
-        if landmarks:
-            settings |= {"method": "kernel_ridge", "length": view.length}
-        held_out = path.held_out(penalty), path.held_out_variances(penalty)
-        candidates.append(Candidate(number, path.fit(penalty), *held_out, settings))
-    return candidates
+    kernels = {"ridge": None, "kernel_ridge": Landmarks.among(points, view.length)}
+    if length := view.gaussian_length:
+        kernels["gaussian_kernel_ridge"] = Landmarks.among(points, length, gaussian=True)
+    return [_ridge_candidate(training, points, number, *each) for each in kernels.items()]
+
+
+def _ridge_candidate(
+    training: Training,
+    points: Floats,
+    number: int,
+    method: str,
+    landmarks: Landmarks | None = None,
+) -> Candidate:
+    path = RidgePath(points, training.responses, training.precisions, training.holdout, landmarks)
+    penalty, _ = path.tune()
+    held_out = path.held_out(penalty), path.held_out_variances(penalty)
+    settings = {"method": method, "penalty": penalty, "length": landmarks and landmarks.length}
+    return Candidate(number, path.fit(penalty), *held_out, settings)
+
+
+def _add_wide(
+    training: Training, views: list[View], embeddings: list[Embedding], candidates: list[Candidate]
+) -> None:
+    """Add ridge on many more axes of the plainest view, since a linear map may use minor ones."""
+    number = min(range(len(views)), key=lambda at: views[at].metric.order or 0)
+    rotation = embeddings[number].rotation
+    if rotation is None or rotation.shape[1] < MOST_AXES:
+        return
+    views.append(views[number])
+    embeddings.append(views[number].embed(training, WIDE_AXES))
+    points = embeddings[-1](training.blocks)
+    candidates.append(_ridge_candidate(training, points, len(views) - 1, "wide_ridge"))
 
 
 def _add_focused(

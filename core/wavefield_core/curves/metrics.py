@@ -15,12 +15,14 @@ from wavefield_core.curves.algebra import (
     squared_norms,
 )
 from wavefield_core.curves.grids import derivative_map, narrowest_window, quadrature
-from wavefield_core.curves.inputs import CurveInput, Input
+from wavefield_core.curves.inputs import CurveInput, Input, NumberInput
 
 MetricName = Literal["l2", "derivative", "pca", "pls"]
 
 SCALING_ROWS = 2000
 PLS_RESPONSE_AXES = 32
+# Variation this small beside the values that it came from is rounding error.
+ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,15 @@ def covariate_maps(
             )
         else:
             matrix = np.sqrt(quadrature(covariate.shapes.grid))
-        if scaled:
-            mapped = _apply(block[spread_rows(len(block), SCALING_ROWS)], matrix)
-            matrix = matrix / (np.sqrt(squared_norms(mapped).mean()) or 1.0)
+        if scaled or matrix.ndim == 2:
+            some = block[spread_rows(len(block), SCALING_ROWS)]
+            size = np.sqrt(squared_norms(_apply(some, matrix)).mean())
+            largest = np.abs(some).max() + _level(covariate)
+            if 0 < size <= ROUNDING * largest * np.linalg.norm(matrix):
+                # A constant, or the slope of flat curves, must not be blown up into a covariate.
+                matrix = np.zeros(matrix.shape)
+            elif scaled:
+                matrix = matrix / (size or 1.0)
         maps.append(matrix)
     return tuple(maps)
 
@@ -117,6 +125,13 @@ def pls_rotation(points: Floats, responses: Floats, most: int) -> Floats:
         loadings[:, component] = scores @ points / (scores @ scores)
         covariance -= np.outer(loadings[:, component], direction @ covariance)
     return np.asarray(rotation)
+
+
+def _level(covariate: Input) -> float:
+    """The size of what centring took away."""
+    if isinstance(covariate, CurveInput):
+        return float(np.abs(covariate.shapes.mean).max())
+    return abs(covariate.mean) if isinstance(covariate, NumberInput) else 0.0
 
 
 def _apply(block: Floats, matrix: Floats) -> Floats:

@@ -8,7 +8,8 @@ import numpy as np
 
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.curves.account import finish
-from wavefield_core.curves.algebra import principal_axes, spread_rows, weighted_sums
+from wavefield_core.curves.algebra import principal_axes, spread_rows, squared_norms, weighted_sums
+from wavefield_core.curves.bias import RANKS, noise_between_neighbours
 from wavefield_core.curves.blend import Blend, LocalMember, mix
 from wavefield_core.curves.holdout import Holdout
 from wavefield_core.curves.local import LocalEstimate, LocalFit, join_estimates
@@ -63,7 +64,8 @@ def fit_neighbours(sample: Sample, options: Options, context: FitContext) -> Fit
     member = LocalMember(0, 1.0, fit)
     blend = Blend((trial.embedding,), (member,), (), training.responses, training.weights)
     chosen = options.completed(metric, weighting)
-    return finish(sample, training, blend, held_out, local.nearest, chosen, context)
+    noise_share = trial.noise_share(held_out.values)
+    return finish(sample, training, blend, held_out, local.nearest, chosen, context, noise_share)
 
 
 class Trial:
@@ -71,7 +73,7 @@ class Trial:
 
     def __init__(self, training: Training, metric: Metric, options: Options) -> None:
         self.metric, self._training, self._options = metric, training, options
-        scaled = options.scale_covariates and len(training.inputs) > 1
+        scaled = options.scales and len(training.inputs) > 1
         maps = covariate_maps(training.inputs, training.blocks, metric, scaled=scaled)
         points, rotation = Embedding(maps)(training.blocks), None
         if metric.name == "pca":
@@ -95,7 +97,7 @@ class Trial:
             ranks = None if options.rank_weights is None else np.array(options.rank_weights)
             k = options.k or len(options.rank_weights or ()) or None
             given = Weighting(scheme, k, kernel, options.bandwidth, ranks)
-            depth = 2 * given.ranks if k else EXCERPT_ROWS
+            depth = max(2 * given.ranks, RANKS) if k else EXCERPT_ROWS
             self._search(n_rows if kernel == "gaussian" else depth)
             return self._error(given), given
         visible = n_rows - int(np.diff(self._training.holdout.hidden.indptr).max())
@@ -125,6 +127,14 @@ class Trial:
         ]
         rows = np.concatenate([holdout.rows for _, holdout in self._parts])
         return join_estimates(estimates), rows.argsort()
+
+    def noise_share(self, held_out: Floats) -> float:
+        """The part of the scored rows' squared error that no estimator could remove."""
+        responses, scored = self._training.responses, self._training.holdout.rows
+        # A deep search scores only some rows, and the error must be of the same ones.
+        rows = np.concatenate([rows for rows, _ in self._found])
+        error = squared_norms(responses[rows] - held_out[np.searchsorted(scored, rows)]).mean()
+        return noise_between_neighbours(responses, self._found) / float(error or 1.0)
 
     def _best_count(self, family: Family, counts: list[int]) -> int:
         """Try every small count and a few large ones, then look closer around the best."""

@@ -30,7 +30,14 @@ class Options:
     order: int | None = None
     window: int | None = None
     components: int | None = None
-    scale_covariates: bool = True
+    scale_covariates: bool | None = None
+
+    @property
+    def scales(self) -> bool:
+        """A caller who names the plain distance, or a length in it, means the data's own units."""
+        if self.scale_covariates is None:
+            return self._metric_names() != ("l2",)
+        return self.scale_covariates
 
     def check(self, sample: Sample) -> None:
         n_rows = len(usable_rows(sample))
@@ -95,6 +102,7 @@ class Options:
             "order": metric.order,
             "window": metric.window,
             "components": metric.components,
+            "scale_covariates": self.scales,
         }
         return {name: value for name, value in chosen.items() if value is not None}
 

@@ -21,6 +21,7 @@ LANDMARKS = 400
 MOST_LANDMARKS = 1024
 # In units of the features' total sum of squares.
 PENALTIES = np.logspace(-11, 1, 25)
+INTERPOLATING = 8
 REDUNDANT = 1e-10
 IDLE_DIRECTION = 1e-2
 LARGEST_VARIANCE = 1e4
@@ -28,16 +29,19 @@ LARGEST_VARIANCE = 1e4
 
 @dataclass(frozen=True, eq=False)
 class Landmarks:
-    """The features k(x, landmark) of a Matérn kernel of smoothness 3/2."""
+    """The features k(x, landmark) of a Matérn kernel of smoothness 3/2, or a Gaussian one."""
 
     coordinates: Floats  # (n_coordinates, n_landmarks)
     length: float
+    gaussian: bool = False
 
     @classmethod
-    def among(cls, points: Floats, length: float, most: int | None = None) -> "Landmarks":
+    def among(
+        cls, points: Floats, length: float, most: int | None = None, *, gaussian: bool = False
+    ) -> "Landmarks":
         """Some of the points: by default more of a larger sample."""
         most = most or min(max(LANDMARKS, round(6 * len(points) ** 0.5)), MOST_LANDMARKS)
-        return cls(np.ascontiguousarray(points[spread_rows(len(points), most)].T), length)
+        return cls(np.ascontiguousarray(points[spread_rows(len(points), most)].T), length, gaussian)
 
     @cached_property
     def _squared_norms(self) -> Floats:
@@ -45,12 +49,14 @@ class Landmarks:
 
     def __call__(self, points: Floats, product: Product = np.matmul) -> Floats:
         exponents = self._exponents(points, product)
+        if self.gaussian:
+            return np.exp(exponents**2 / -6)
         likeness = np.exp(exponents)
         likeness *= np.subtract(1, exponents, out=exponents)
         return likeness
 
     def gradients(self, points: Floats, coefficients: Floats) -> Floats:
-        """The gradient of features @ coefficients at each point."""
+        """The gradient of features @ coefficients at each point, for the Matérn kernel."""
         pulls = np.exp(self._exponents(points, np.matmul)) * (coefficients * 3 / self.length**2)
         return np.asarray(pulls @ self.coordinates.T - pulls.sum(axis=1, keepdims=True) * points)
 
@@ -178,6 +184,12 @@ class RidgePath:
             return float(self._scored_weights @ squared_norms(residuals) / len(residuals))
 
         step = descend(error, self._first_guess(), len(PENALTIES))
+        if step < INTERPOLATING:
+            # Copies of rows mislead the guess onto a plateau, where variances drown in rounding.
+            enough = (1 + LEAST_GAIN) * error(step)
+            while step + 1 < len(PENALTIES) and error(step + 1) <= enough:
+                step += 1
+                enough = min(enough, (1 + LEAST_GAIN) * error(step))
         return float(PENALTIES[step]), error(step)
 
     def held_out(self, penalty: float) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from wavefield_core.arrays import Flags, Floats, Indices
 from wavefield_core.curves.algebra import principal_axes
+from wavefield_core.curves.copies import find_copies
 from wavefield_core.curves.dependence import Dependence, find_dependence, pilot_rows
 from wavefield_core.curves.holdout import Holdout, runs_of_rows
 from wavefield_core.curves.inputs import LARGEST_VALUE, MOST_LEVELS, Input, learn_input
@@ -113,7 +114,11 @@ def prepare(sample: Sample, most_scored: int) -> Training:
     points = Embedding(covariate_maps(inputs, pilot_blocks, Metric(), scaled=True))(pilot_blocks)
     found = find_dependence(points, responses[pilot], positions[pilot], sample.graph, sample.serial)
     dependence = replace(found, positions=positions)
-    holdout = dependence.holdout(runs_of_rows(len(positions), most_scored))
+    scored = runs_of_rows(len(positions), most_scored)
+    # Numbers and labels can coincide by chance, but whole curves hardly do.
+    has_curves = any(isinstance(each, Curves) for each in (response, *covariates))
+    copies = find_copies(blocks, responses, scored) if has_curves else None
+    holdout = dependence.holdout(scored, copies)
 
     remarks = (_note_on_gaps, _note_on_wild_value)
     notes = [
@@ -121,6 +126,11 @@ def prepare(sample: Sample, most_scored: int) -> Training:
     ]
     if unused := np.count_nonzero(sample.response.present) - len(positions):
         notes.append(f"{unused:,} rows have no covariate at all, and were not learned from.")
+    if copies is not None:
+        notes.append(
+            "Some rows are exact copies of others. All were learned from, but cross-validation "
+            "hid a row's copies along with it."
+        )
     return Training(
         inputs,
         blocks,

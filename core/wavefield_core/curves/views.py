@@ -22,18 +22,23 @@ RELEVANCES = (0.0, 1 / 16, 1 / 4, 1 / 2, 1.0, 2.0, 4.0, 16.0)
 # A view with this many times the least error adds nothing to a blend; small samples allow more.
 HOPELESS = 1.6
 DOUBT = 0.5
+SMOOTH_GAIN = 0.05
 MOST_WEIGHED = 12
 
 
 @dataclass(frozen=True)
 class View:
-    """A semi-metric, a factor on each covariate, and the length of a kernel that suits them."""
+    """A semi-metric, a factor on each covariate, and the length of a kernel that suits them.
+
+    `gaussian_length` is set where the response is so smooth that a Gaussian kernel does better.
+    """
 
     metric: Metric
     relevances: tuple[float, ...]
     length: float = 2.0
+    gaussian_length: float | None = None
 
-    def embed(self, training: Training) -> Embedding:
+    def embed(self, training: Training, most_axes: int = MOST_AXES) -> Embedding:
         """Principal components of the weighted covariates, at a typical distance of 1 from 0."""
         rows = spread_rows(training.n_rows, AXES_ROWS)
         blocks = [block[rows] for block in training.blocks]
@@ -42,7 +47,7 @@ class View:
         points = Embedding(maps)(blocks)
         lengths = np.sqrt(squared_norms(points - np.median(points, axis=0)))
         unit = float(np.median(lengths)) or float(lengths.mean()) or 1.0
-        return Embedding(maps, principal_axes(points, MOST_AXES)[0] / unit)
+        return Embedding(maps, principal_axes(points, most_axes)[0] / unit)
 
 
 def choose_views(excerpt: Training) -> list[View]:
@@ -54,8 +59,9 @@ def choose_views(excerpt: Training) -> list[View]:
 
     @cache
     def error(view: View) -> float:
-        embedded = points(replace(view, length=1.0))
-        landmarks = Landmarks.among(embedded, view.length, TRIAL_LANDMARKS)
+        embedded = points(View(view.metric, view.relevances))
+        length, gaussian = view.gaussian_length or view.length, bool(view.gaussian_length)
+        landmarks = Landmarks.among(embedded, length, TRIAL_LANDMARKS, gaussian=gaussian)
         path = RidgePath(
             embedded, excerpt.responses, excerpt.precisions, excerpt.holdout, landmarks
         )
@@ -64,6 +70,11 @@ def choose_views(excerpt: Training) -> list[View]:
     def with_best_length(view: View) -> View:
         trials = [replace(view, length=float(length)) for length in LENGTHS]
         return trials[descend(lambda step: error(trials[step]), trials.index(view), len(trials))]
+
+    def with_gaussian(view: View) -> View:
+        trials = [replace(view, gaussian_length=float(length)) for length in LENGTHS]
+        best = trials[descend(lambda step: error(trials[step]), len(trials) // 2 + 1, len(trials))]
+        return best if error(best) < (1 - SMOOTH_GAIN) * error(view) else view
 
     def with_best_relevance(view: View, position: int) -> View:
         before, after = view.relevances[:position], view.relevances[position + 1 :]
@@ -94,4 +105,4 @@ def choose_views(excerpt: Training) -> list[View]:
     ]
     views.sort(key=error)
     hopeless = (HOPELESS + 20 / excerpt.n_rows) * error(views[0])
-    return [view for view in views if error(view) <= hopeless]
+    return [with_gaussian(views[0]), *(view for view in views[1:] if error(view) <= hopeless)]

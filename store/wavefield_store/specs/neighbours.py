@@ -55,8 +55,8 @@ class NeighboursSpec(EstimatorSpec):
     """The points that each derivative is estimated from; order + 1 gives finite differences."""
     components: int | None = Field(default=None, ge=1, le=200)
     """The number of components in the `pca` and `pls` metrics."""
-    scale_covariates: bool = True
-    """Whether each of several covariates is first scaled to the same total variance."""
+    scale_covariates: bool | None = None
+    """Whether several covariates are scaled to one variance; by default, unless `l2` is asked."""
 
     @model_validator(mode="after")
     def _options_agree(self) -> Self:

@@ -216,3 +216,36 @@ def test_the_autoregression_has_its_stated_moments(innovations, independent):
     assert (np.mean(centred**4) > 4) == (innovations == "student_t")
     assert np.mean((y.values - truth.values) * centred) == pytest.approx(0, abs=0.02)
     assert independent or np.array_equal(x.values[1:], y.values[:-1])
+
+
+@pytest.mark.parametrize("spec", [KNN, SPECS["tuned"], FUNCTIONAL], ids=["knn", "tuned", "blend"])
+@pytest.mark.parametrize("noise_sd", [0.05, 0.5])
+def test_the_band_for_the_mean_allows_for_smoothing_bias(spec, noise_sd):
+    process = {"response": REGRESSION | {"noise_sd": noise_sd}, "n_points": 24}
+    x, y, _ = simulate(500, 0.7, **process)
+    fresh, _, truth = simulate(400, 0.7, independent=True, **process)
+    got = predict(fit(spec, [x], y), fresh, level=0.95)
+    assert coverage(got, truth, "mean_") > 0.9
+    assert rmse(got["noise_sd"], 0) == pytest.approx(noise_sd, rel=0.4)
+    assert 0.85 < rmse(got["std_error"], 0) / rmse(got["mean"], truth.values) < 1.5
+
+
+@pytest.mark.parametrize("spec", [KNN, FUNCTIONAL], ids=["knn", "blend"])
+def test_rows_entered_twice_do_not_give_each_other_away(spec):
+    process = {"response": REGRESSION, "n_points": 24}
+    x, y, _ = simulate(150, 0, **process)
+    fresh, future, _ = simulate(400, 0, independent=True, **process)
+    twice = np.random.default_rng(0).permutation(300) % 150
+    fitted = fit(spec, [x.take(twice)], y.take(twice))
+    got = predict(fitted, fresh, level=0.95)
+    assert coverage(got, future) > 0.9
+    error = rmse(got["prediction"], future.values)
+    assert fitted.details["held_out_rmse"] == pytest.approx(error, rel=0.1)
+    assert any("exact copies" in note for note in fitted.notes)
+
+
+def test_rows_that_agree_because_there_are_few_outcomes_are_not_copies():
+    rng = np.random.default_rng(1)
+    x = Curves("x", rng.integers(0, 2, (200, 5)).astype(float), np.arange(5.0))
+    fitted = fit(KNN, [x], Numbers("y", rng.integers(0, 2, 200).astype(float)))
+    assert not any("exact copies" in note for note in fitted.notes)

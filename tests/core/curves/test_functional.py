@@ -129,3 +129,36 @@ def test_a_learned_metric_finds_the_one_direction_that_matters(n_rows):
     assert errors["focused_kernel_ridge"] < 0.75 * errors["kernel_ridge"]
     error = rmse(predict(fitted, x.take(test))["prediction"], y.values[test])
     assert fitted.details["held_out_rmse"] == pytest.approx(error, rel=0.25)
+
+
+def test_a_linear_map_may_use_the_minor_axes_of_a_long_rough_curve():
+    rng = np.random.default_rng(7)
+    x = Curves("x", rng.normal(size=(500, 180)), np.arange(180.0))
+    truth = x.values @ rng.normal(size=180) / 180**0.5
+    y = Numbers("y", truth[:300] + 0.1 * rng.normal(size=300))
+    fitted = fit(FUNCTIONAL, [x.take(np.arange(300))], y)
+    assert rmse(predict(fitted, x.take(np.arange(300, 500)))["prediction"], truth[300:]) < 0.17
+
+
+def test_a_very_smooth_response_is_learned_as_well_as_by_a_dense_gaussian_kernel():
+    rng, grid = np.random.default_rng(8), np.linspace(0, 1, 12)
+    x = rng.normal(size=(800, 4)) @ np.cos(np.outer(range(4), 3 * grid)) / 2
+    truth = np.sin(x) + 0.3 * x[:, ::-1] ** 2
+    y = truth[:500] + 0.02 * rng.normal(size=(500, 12))
+    fitted = fit(FUNCTIONAL, [Curves("x", x[:500], grid)], Curves("y", y, grid))
+
+    gram = np.exp(-((x[:, np.newaxis] - x[:500]) ** 2).sum(axis=2) / 48)
+    dense = gram[500:] @ np.linalg.solve(gram[:500] + 1e-4 * np.eye(500), y)
+    got = predict(fitted, Curves("x", x[500:], grid))["prediction"]
+    assert rmse(got, truth[500:]) < 1.2 * rmse(dense, truth[500:])
+
+
+def test_rounding_error_is_not_mistaken_for_a_slope_or_a_covariate():
+    rng, grid = np.random.default_rng(9), np.linspace(0, 1, 12)
+    flat = np.repeat(rng.normal(size=(40, 1)), 12, axis=1)
+    x, y = Curves("x", flat, grid), Numbers("y", rng.normal(size=40))
+    fitted = fit(FUNCTIONAL, [x, Numbers("constant", np.full(40, 0.1) * 7)], y)
+    tilted = Curves("x", flat + 0.1 * grid**2, grid)
+    got = predict(fitted, tilted, Numbers("constant", np.full(40, 0.8)), level=0.9)
+    assert np.abs(got["prediction"]).max() < np.abs(y.values).max()
+    assert got["upper"].max() < 10

@@ -187,15 +187,16 @@ def test_an_empty_window_takes_the_nearest_row_and_says_so(kernel):
     assert kernel == "gaussian" or "nothing within the bandwidth" in got.notes[0]
 
 
-def test_several_numbers_form_a_vector_scaled_unless_asked_otherwise():
+def test_several_numbers_form_a_vector_scaled_unless_the_plain_distance_is_asked():
     rng = np.random.default_rng(5)
     x, y = rng.standard_normal((40, 2)) * [1, 1000], rng.standard_normal(40)
     covariates = [Numbers("a", x[:, 0].copy()), Numbers("b", x[:, 1].copy())]
-    for scaled, points in ((True, x / x.std(axis=0)), (False, x)):
+    for scaled, points in ((True, x / x.std(axis=0)), (False, x), (None, x)):
         spec = neighbours(weights="knn", k=3, metric="l2", scale_covariates=scaled)
         nearest = np.linalg.norm(points[:, np.newaxis] - points, axis=2).argsort()[:, :3]
         got = predict(fit(spec, covariates, Numbers("y", y)), *covariates)
         assert_allclose(got["prediction"], y[nearest].mean(axis=1))
+    assert fit(neighbours(k=3), covariates, Numbers("y", y)).chosen["scale_covariates"]
 
 
 @pytest.mark.parametrize(
