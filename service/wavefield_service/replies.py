@@ -1,19 +1,25 @@
 """Shaping replies: stored items, pages of them, and tables in the format asked for."""
 
+import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 from fastapi import Request, Response
+from fastapi.responses import StreamingResponse
 
+from wavefield_service.codecs.json_writer import json_pieces
 from wavefield_service.codecs.media import ARROW_STREAM, JSON, negotiate
 from wavefield_service.codecs.tables import write_table
 from wavefield_store.items import Item
+from wavefield_store.tables import as_shown
 
 NOTES_HEADER = "Wavefield-Notes"
 # Proxies commonly allow 4 KB for all of a reply's headers.
 LONGEST_HEADER = 3000
+# A JSON reply is streamed if its table takes more bytes than this.
+LARGEST_WHOLE_JSON = 2**20
 
 
 def describe(item: Item) -> dict[str, Any]:
@@ -37,8 +43,17 @@ def reply_type(request: Request) -> str:
 
 
 def table_reply(table: pa.Table, media_type: str, notes: Sequence[str] = ()) -> Response:
+    if media_type == JSON and len(table) > 1 and table.nbytes > LARGEST_WHOLE_JSON:
+        return StreamingResponse(_in_turn(json_pieces(as_shown(table), notes)), media_type=JSON)
     headers = {NOTES_HEADER: _notes_header(notes)} if notes and media_type != JSON else None
     return Response(write_table(table, media_type, list(notes)), 200, headers, media_type)
+
+
+async def _in_turn(pieces: Iterator[bytes | memoryview]) -> AsyncIterator[bytes | memoryview]:
+    """Let other requests in between the pieces. A thread would hold the interpreter lock anyway."""
+    for piece in pieces:
+        yield piece
+        await asyncio.sleep(0)
 
 
 def _notes_header(notes: Sequence[str]) -> str:

@@ -22,7 +22,7 @@ from wavefield_service.runtime import Runtime
 from wavefield_service.shortcuts import Shortcuts
 from wavefield_store.store import Store
 from wavefield_worker.dispatch import Dispatcher
-from wavefield_worker.warmup import load_kernels_in_turn
+from wavefield_worker.warmup import load_kernels_in_turn, reuse_freed_memory
 
 GRACE_SECONDS = 8
 # Longer than proxies keep an idle connection, so that it is never closed under a request.
@@ -35,6 +35,7 @@ class Server(uvicorn.Server):
         self._dispatcher = dispatcher
         self._watch: JobWatch | None = None
         load_kernels_in_turn()
+        reuse_freed_memory()
         allow_threads(store.settings.threads)
         logging.getLogger("uvicorn").setLevel(logging.WARNING)
         config = uvicorn.Config(

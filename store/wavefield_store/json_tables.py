@@ -1,5 +1,6 @@
 """Tables from parsed JSON, by column or by row."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import chain
 from operator import itemgetter
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import orjson
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from wavefield_core.errors import InvalidInput
 from wavefield_store.limits import Limits
@@ -17,6 +19,8 @@ from wavefield_store.wording import counted, listed, quoted
 _ARROW_TYPES = {float: pa.float64(), int: pa.int64(), str: pa.string(), bool: pa.bool_()}
 _SHAPES = '{"columns": {"x": [1, 2]}} or {"rows": [{"x": 1}, {"x": 2}]}'
 
+Cells = list[Any] | NDArray[Any]
+
 
 class _UnusableValue(Exception):
     def __init__(self, index: int, reason: str) -> None:
@@ -24,7 +28,7 @@ class _UnusableValue(Exception):
         self.reason = reason
 
 
-def columns_of(body: Any, limits: Limits) -> dict[str, list[Any]]:
+def columns_of(body: Any, limits: Limits) -> Mapping[str, Cells]:
     """The lists of equal length that a JSON table holds."""
     if not isinstance(body, dict) or ("columns" in body) == ("rows" in body):
         raise InvalidInput(f"A table in JSON has either `columns` or `rows`: {_SHAPES}.")
@@ -38,7 +42,7 @@ def columns_of(body: Any, limits: Limits) -> dict[str, list[Any]]:
         raise InvalidInput(f"`columns` must map each name to a list of values: {_SHAPES}.")
     n_rows = None
     for name, values in columns.items():
-        if not isinstance(values, list):
+        if not isinstance(values, list | np.ndarray):
             raise InvalidInput(f"Column {quoted(name)} must be a list, with a value for each row.")
         if n_rows is None:
             n_rows = len(values)
@@ -70,8 +74,10 @@ def _transposed(rows: Any, limits: Limits) -> dict[str, list[Any]]:
     return {name: [row.get(name) for row in rows] for name in names}
 
 
-def array_of(name: str, values: list[Any]) -> pa.Array:
+def array_of(name: str, values: Cells) -> pa.Array:
     """One column. Values of several kinds become text, to be judged when their use is known."""
+    if isinstance(values, np.ndarray):
+        return pa.array(values)
     try:
         return _array(values, may_hold_lists=True)
     except _UnusableValue as error:

@@ -21,6 +21,7 @@ from wavefield_store.wording import quoted
 
 OFF_GRAPH = -1
 UNKNOWN = -2
+FEW_IDS = 500
 # Diagnostics give about this many values for each predicted one.
 DIAGNOSTIC_WIDTH = 10
 
@@ -136,6 +137,10 @@ def _new_edges(
 
 
 def _look_up(model: Model, ids: pa.StringArray) -> Indices:
+    if len(ids) > max(len(model.node_of) // 4, FEW_IDS):
+        # Arrow hashes the model's ids anew at each call, which a batch this large repays.
+        nodes = pc.index_in(ids, model.ids).fill_null(UNKNOWN)
+        return np.array(pc.if_else(ids.is_valid(), nodes, OFF_GRAPH), np.int64)
     found = map(model.node_of.get, ids.to_numpy(zero_copy_only=False), repeat(UNKNOWN))
     return np.fromiter(found, np.int64, len(ids))
 

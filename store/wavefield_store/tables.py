@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wavefield_core.threads import thread_map
 from wavefield_store import numerals
 from wavefield_store.columns import column
 from wavefield_store.items import NewItem
@@ -19,6 +20,7 @@ from wavefield_store.store import Store
 # Field metadata of a column that is kept as a file spelt it, and shown as this type.
 _SHOWN_AS = b"wavefield.shown_as"
 _COLUMN_MARK = b"wavefield.decimal_mark"
+_THREADED_ROWS = 20_000
 
 
 @dataclass
@@ -73,11 +75,14 @@ def as_shown(table: pa.Table) -> pa.Table:
 
 
 def _with_shown_types(table: pa.Table) -> pa.Table:
-    fields = []
-    for name in table.column_names:
+    def described(name: str) -> pa.Field:
         is_id = name.casefold() in ("id", "source", "target")
         shown = None if is_id else _shown_type(column(table, name), decimal_mark(table))
-        fields.append(pa.field(name, table[name].type, metadata=shown))
+        return pa.field(name, table[name].type, metadata=shown)
+
+    fields = list(
+        (thread_map if len(table) > _THREADED_ROWS else map)(described, table.column_names)
+    )
     return pa.Table.from_arrays(table.columns, schema=pa.schema(fields, table.schema.metadata))
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support.formats import LIMITS, seeded
 from wavefield_core.errors import InvalidInput, LimitExceeded
-from wavefield_service.codecs import media
+from wavefield_service.codecs import json_writer, media
 from wavefield_service.codecs.json import parse_json
 from wavefield_service.codecs.tables import read_table, write_table
 from wavefield_store.columns import as_ids
@@ -45,6 +45,37 @@ def test_any_values_are_a_column_or_name_their_row(values):
         assert "Column 'x', row" in str(error)
     else:
         assert [each is None for each in table["x"].to_pylist()] == [v is None for v in values]
+
+
+def outcome(body):
+    try:
+        return read_table(body, media.JSON, LIMITS).table
+    except InvalidInput as error:
+        return str(error)
+
+
+NUMBERS = st.integers(-(2**64), 2**65) | st.floats(-1e30, 1e30) | st.sampled_from([0, 1.0])
+COLUMNS = st.one_of(
+    st.lists(cells, min_size=2, max_size=2) for cells in (NUMBERS, NUMBERS | VALUES)
+)
+
+
+@seeded
+@given(st.lists(st.tuples(st.text("a\0é/~[", max_size=2), COLUMNS | VALUES), max_size=3))
+def test_a_long_body_reads_as_a_short_one_does(columns):
+    members = ",".join(f"{json.dumps(name)}:{json.dumps(cells)}" for name, cells in columns)
+    body = b'{"columns":{%b}}' % members.encode()
+    assert outcome(body + b" " * 10_000) == outcome(body)
+
+
+def test_pieces_make_the_same_document(monkeypatch):
+    monkeypatch.setattr(json_writer, "PIECE_BYTES", 300)
+    columns = {"x": [0.1, None], 'a"b': ["é", None], "c": [[1.0, 2.0], [3.0]], "n": [1, 2]}
+    table = pa.table({name: values * 50 for name, values in columns.items()})
+    table = table.append_column("big", [[7] * 99 + [2**53 + 1]])
+    pieces = list(json_writer.json_pieces(table, ["A note."]))
+    assert len(pieces) > 4 * table.num_columns
+    assert b"".join(pieces) == write_table(table, media.JSON, ["A note."])
 
 
 def test_rows_and_columns_are_one_table():

@@ -20,7 +20,7 @@ from typing import NoReturn
 from wavefield_store.logs import configure_logging
 from wavefield_store.settings import Settings
 from wavefield_worker.channel import Channel
-from wavefield_worker.warmup import choose_kernel_cache, load_kernels_in_turn
+from wavefield_worker.warmup import choose_kernel_cache, load_kernels_in_turn, reuse_freed_memory
 
 log = logging.getLogger("wavefield_worker.template")
 
@@ -91,6 +91,7 @@ def _serve_forks(log_level: str, registry: str, *drivers: str) -> NoReturn:
     for driver in drivers:
         importlib.import_module(driver)
     load_kernels_in_turn()
+    reuse_freed_memory()
     # The collector would otherwise touch, and so copy, every shared page in every fork.
     gc.freeze()
     gc.enable()

@@ -1,5 +1,6 @@
-"""Getting the compiled kernels into a process. Importing this module does not import numba."""
+"""Making a process ready to compute. Importing this module does not import numba."""
 
+import ctypes
 import fcntl
 import os
 from contextlib import suppress
@@ -9,6 +10,8 @@ import wavefield_core
 from wavefield_store.settings import Settings
 
 CORE = Path(wavefield_core.__file__)
+# The parameters of glibc's mallopt.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_kernel_cache(settings: Settings) -> None:
@@ -32,3 +35,10 @@ def load_kernels_in_turn() -> None:
         with suppress(OSError):  # NFS locks only files that are open for writing.
             fcntl.flock(lock, fcntl.LOCK_EX)
         load_kernels()
+
+
+def reuse_freed_memory() -> None:
+    """glibc would give each large array back to the system, and fault the next one in anew."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_MMAP_THRESHOLD, 2**25)
+        mallopt(M_TRIM_THRESHOLD, 2**27)

@@ -43,7 +43,7 @@ def read_graph(
     elif format is not None:
         raise InvalidInput(f"There is no graph format {quoted(format)}. Use one of {formats}.")
     elif media_type == media.JSON:
-        description = read_json(body, charset, limits)
+        description = read_json(body, charset, limits, is_table=True)
         return graph_from_json(description, weights=weights, store=store, limits=limits)
     elif media_type in media.TABLE_TYPES:
         parsed = read_table(body, content_type, limits)

@@ -1,10 +1,12 @@
 """Parse JSON within the limits."""
 
 import codecs
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import orjson
+import simdjson
 
 from wavefield_core.errors import InvalidInput
 from wavefield_store.limits import Limits
@@ -17,25 +19,70 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _DEPTH_STEPS = np.zeros(256, dtype=np.int8)
 _DEPTH_STEPS[list(b"[{")] = 1
 _DEPTH_STEPS[list(b"]}")] = -1
-_BLOCK = 2**20
+_BLOCK = 2**18
+_LONG_BODY = 2**13
+_MOST_FLAT_COLUMNS = 256
 
 
-def parse_json(body: bytes, limits: Limits) -> Any:
+def parse_json(body: bytes, limits: Limits, *, is_table: bool = False) -> Any:
     """The value of a UTF-8 JSON document.
 
     An integer beyond 64 bits arrives as a float, which is refused wherever an id is needed.
+    If it `is_table`, a long column of numbers may come as an array.
     """
     body = body.removeprefix(codecs.BOM_UTF8)
     if len(body) * _BYTES_PER_CONTAINER > limits.max_decoded_bytes:
-        n_containers = body.count(b"[") + body.count(b"{")
-        size = body.count(b",") * _BYTES_PER_VALUE + n_containers * _BYTES_PER_CONTAINER
-        limits.enforce("max_decoded_bytes", size, "The JSON, which takes more room than Arrow,")
+        subject = "The JSON, which takes more room than Arrow,"
+        limits.enforce("max_decoded_bytes", _decoded_size(body), subject)
     if _opens_more_than(body, limits.max_nesting):
         limits.enforce("max_nesting", _depth(body), "The body")
+    if is_table and len(body) > _LONG_BODY and (columns := _flat_columns(body)):
+        return {"columns": columns}
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise InvalidInput(_explanation(body, error)) from None
+
+
+def _flat_columns(body: bytes) -> dict[str, Any] | None:
+    """The columns of a table with no lists in its cells, without an object for each number."""
+    if _opens_more_than(body, _MOST_FLAT_COLUMNS):
+        return None
+    try:
+        document = simdjson.Parser().parse(body)
+    except (ValueError, RuntimeError):
+        return None
+    if not isinstance(document, simdjson.Object) or list(document) != ["columns"]:
+        return None
+    if not isinstance(columns := document["columns"], simdjson.Object):
+        return None
+    lists = {name: cells for name in columns if isinstance(cells := columns[name], simdjson.Array)}
+    # `as_buffer` would flatten a list among the numbers, and any such list opens a bracket.
+    if len(lists) < len(columns) or _opens_more_than(body, len(lists) + 2):
+        return None
+    return {name: _cells(cells) for name, cells in lists.items()}
+
+
+def _cells(cells: simdjson.Array) -> Any:
+    with suppress(TypeError, ValueError):
+        return np.frombuffer(cells.as_buffer(of_type="i"), np.int64)
+    with suppress(TypeError):
+        numbers = np.frombuffer(cells.as_buffer(of_type="d"))
+        # Among larger ones there may be an integer that has lost digits.
+        if np.abs(numbers).max() < 2**53:
+            return numbers
+    return cells.as_list()
+
+
+def _decoded_size(body: bytes) -> int:
+    """Block by block with NumPy, which is several times as fast as `bytes.count`."""
+    characters, size = np.frombuffer(body, np.uint8), 0
+    for start in range(0, len(body), _BLOCK):
+        block = characters[start : start + _BLOCK]
+        size += _BYTES_PER_VALUE * int(np.count_nonzero(block == ord(",")))
+        # The two opening brackets differ in this one bit.
+        size += _BYTES_PER_CONTAINER * int(np.count_nonzero(block | 0x20 == ord("{")))
+    return size
 
 
 def _opens_more_than(body: bytes, most: int) -> bool:
