@@ -1,5 +1,6 @@
 """The one rule by which both sides are timed. `peers/mgcv.R` states it again in R."""
 
+import gc
 import statistics
 import time
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from typing import TypeVar
 
 ENOUGH_SECONDS = 1.0
 LONG_SECONDS = 3.0
+BULKY_SECONDS = 0.01
 MOST_RUNS = 30
 
 Answer = TypeVar("Answer")
@@ -23,4 +25,7 @@ def timed(work: Callable[[], Answer], *, once: bool = False) -> tuple[float, Ans
             return seconds[0], answer
         if sum(seconds[1:]) > ENOUGH_SECONDS or len(seconds) == MOST_RUNS:
             return statistics.median(seconds[1:]), answer
-        del answer  # Or it would add to the next run's memory.
+        # A large answer, even one held only by a cycle, would add to the next run's memory.
+        del answer
+        if seconds[-1] > BULKY_SECONDS:
+            gc.collect()

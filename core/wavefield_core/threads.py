@@ -27,7 +27,8 @@ def thread_map(
 
     Divide the work the same way whatever the allowance, so that results do not depend on it.
     """
-    if _allowance == 1:
+    arguments = list(arguments)
+    if min(_allowance, len(arguments)) <= 1:
         return [function(argument) for argument in arguments]
     with ThreadPoolExecutor(_allowance) as pool:
         return list(pool.map(function, arguments))

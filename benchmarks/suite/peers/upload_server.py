@@ -1,6 +1,7 @@
 """The least a service could do with an upload: read it by an adapter, and save it with fsync."""
 
 import os
+import uuid
 from pathlib import Path
 
 import pandas as pd
@@ -22,7 +23,8 @@ async def ready() -> None:
 async def upload(name: str, request: Request) -> dict[str, int | str]:
     adapter, arguments = find_adapter(name), dict(request.query_params)
     stored = adapter(await request.body(), **arguments)
-    with Path("stored").open("wb") as file:
+    # A new file each time: writing over one would reuse its pages, and keep nothing.
+    with Path(f"stored-{uuid.uuid4()}").open("xb") as file:
         if isinstance(stored, pd.DataFrame):
             stored.to_feather(file, compression="uncompressed")
             counts, saved = {"n_rows": len(stored)}, "Feather"

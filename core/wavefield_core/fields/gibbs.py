@@ -11,7 +11,7 @@ from wavefield_core.fields.normals import Stream, fill_mixed
 from wavefield_core.fields.sampler import Sampler
 from wavefield_core.graphs.concliques import conclique_labels
 from wavefield_core.graphs.graph import Graph
-from wavefield_core.graphs.spectrum import spectrum
+from wavefield_core.graphs.spectrum import SINGULAR, Spectrum, radius_bounds, spectrum
 from wavefield_core.threads import thread_map
 
 # The share of any variance that a chain started at 0 may still lack.
@@ -24,7 +24,10 @@ def sufficient_sweeps(graph: Graph, etas: Sequence[float]) -> int:
     A sweep is a Gauss–Seidel step on Q = I − ηH with noise added. It shrinks the missing
     covariance by at least the share λmin(Q) / (1 + |η|·λmax(H))², whatever the cover.
     """
-    ends = spectrum(graph)
+    return _sweeps_for(spectrum(graph), etas)
+
+
+def _sweeps_for(ends: Spectrum, etas: Sequence[float]) -> int:
     share = min(ends.precision_range(eta)[0] / (1 + abs(eta) * ends.largest) ** 2 for eta in etas)
     return 1 if share >= 1 else math.ceil(math.log(VARIANCE_SHORTFALL) / math.log1p(-share))
 
@@ -41,8 +44,12 @@ class ConcliqueSampler(Sampler):
         self._sweeps = sweeps
 
     def notes(self) -> list[str]:
-        notes = super().notes()
-        if self._sweeps < (enough := sufficient_sweeps(self._graph, self._etas.tolist())):
+        notes, etas = super().notes(), self._etas.tolist()
+        for bound in radius_bounds(self._graph):
+            admissible = bound * max(map(abs, etas)) < 1 - SINGULAR
+            if admissible and self._sweeps >= _sweeps_for(Spectrum(-bound, bound), etas):
+                return notes
+        if self._sweeps < (enough := sufficient_sweeps(self._graph, etas)):
             notes.append(
                 f"Chains start at 0, and with sweeps = {self._sweeps:,} the variances may still "
                 f"fall short. The default, {enough:,} here, is sure to be enough."

@@ -1,6 +1,7 @@
 """The extreme eigenvalues of a graph's adjacency matrix H, and the η for which I − ηH is valid."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -18,6 +19,7 @@ from wavefield_core.graphs.lattice import as_lattice
 TIGHT_TOLERANCE, LOOSE_TOLERANCE, CHEAP_WORK = 1e-13, 1e-6, 1e8
 # The least eigenvalue of I − ηH that can be told from 0.
 SINGULAR = 1e-10
+BOUNDING_STEPS = 12
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def spectrum(graph: Graph) -> Spectrum:
 
 def check_eta(graph: Graph, eta: float, subject: str) -> None:
     """Refuse an η for which I − ηH is not positive definite; `subject` says whose it is."""
-    if abs(eta) * _largest_row_sum(graph) < 1 - SINGULAR:
+    if any(abs(eta) * bound < 1 - SINGULAR for bound in radius_bounds(graph)):
         return
     if spectrum(graph).precision_range(eta)[0] < SINGULAR:
         low, high = spectrum(graph).eta_range
@@ -66,16 +68,23 @@ def check_eta(graph: Graph, eta: float, subject: str) -> None:
         )
 
 
-def _largest_row_sum(graph: Graph) -> float:
-    """A bound on the size of every eigenvalue."""
-    sums = graph.degrees if graph.weights is None else graph.adjacency.sum(axis=1)
-    return float(sums.max(initial=0))
+def radius_bounds(graph: Graph) -> Iterator[float]:
+    """A few ever closer bounds on the size of every eigenvalue, far cheaper than the spectrum.
+
+    For any positive v the largest (Hv)ᵢ / vᵢ is one (Collatz and Wielandt).
+    """
+    vector = np.ones(graph.n_nodes)
+    for _ in range(BOUNDING_STEPS):
+        image = graph.adjacency @ vector
+        yield (bound := float(np.max(image / vector, initial=0)))
+        # The shift keeps v positive, and keeps it from swinging on a two-sided graph.
+        vector = image / (bound or 1.0) + vector / 4
 
 
 def _lanczos(graph: Graph) -> Spectrum:
     # Only the two ends are wanted. Lost orthogonality merely repeats eigenvalues already found,
     # so two vectors are all that is kept, and there are no restarts to slow convergence.
-    bound = _largest_row_sum(graph)
+    bound = next(radius_bounds(graph))
     weights = graph.adjacency.data / bound
     vectors = np.zeros((2, graph.n_nodes))
     # The top eigenvector has no negative entry, so a positive start cannot miss it.

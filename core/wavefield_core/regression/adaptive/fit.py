@@ -77,7 +77,7 @@ def _learn(learner: Learner, sample: Sample, interactions: bool, context: FitCon
     """Alternate between m and the errors' law, for a second round if the first changed much."""
     learner.fit_smooth(new_pairs=False)
     learner.fit_errors()
-    learner.fit_errors(search=COARSE)
+    learner.fit_errors(stride=COARSE)
     for number in (1, 2):
         context.progress(0.25 * number - 0.1)
         errors, before = learner.errors, learner.residuals.copy()
@@ -86,7 +86,7 @@ def _learn(learner: Learner, sample: Sample, interactions: bool, context: FitCon
         learner.fit_details(final=False)
         misfits = [left @ errors.precision(left) for left in (before, learner.residuals)]
         learner.fit_errors(rescale=True)
-        learner.fit_errors(rescale=True, search=FINE)
+        learner.fit_errors(rescale=True, stride=FINE)
         if misfits[1] > (0.8 if len(before) < _MANY_ROWS else 0.5) * misfits[0]:
             break
     context.progress(0.6)

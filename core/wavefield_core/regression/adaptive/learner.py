@@ -16,7 +16,7 @@ from wavefield_core.regression.adaptive.errors import Errors, bulk, inflation
 from wavefield_core.regression.adaptive.hedge import linear_hedge
 from wavefield_core.regression.adaptive.roughness import rough_axes
 from wavefield_core.regression.adaptive.scale import Scale
-from wavefield_core.regression.adaptive.search import FINE, Likelihood, Strides
+from wavefield_core.regression.adaptive.search import FINE, Likelihood
 from wavefield_core.regression.adaptive.smooth import Smooth
 from wavefield_core.regression.adaptive.trees import Forest, boost
 
@@ -154,8 +154,8 @@ class Learner:
         else:
             self.residuals[rows] -= detail.fitted
 
-    def fit_errors(self, *, rescale: bool = False, search: Strides = ()) -> None:
-        """Revise the outliers and, as asked, the scale at x and then the dependence."""
+    def fit_errors(self, *, rescale: bool = False, stride: int | None = None) -> None:
+        """Revise the outliers and, as asked, the scale at x and the dependence, to a `stride`."""
         errors = self.errors
         errors.fit_unit(self.residuals, self.freedom)
         unforeseen, variances = errors.leave_one_out(self.residuals)
@@ -165,11 +165,11 @@ class Learner:
             variances = variances * (scale / errors.scale) ** 2
         scores = unforeseen / np.sqrt(variances)
         surplus = (self._inflation(scores / bulk(scores)) - 1) * variances / errors.unit
-        if search and errors.network:
+        if stride and errors.network:
             surplus /= errors.nugget
             noise = scale**2 * errors.variances + surplus
             likelihood = Likelihood(errors.network, self.residuals, scale, noise)
-            law = likelihood.best(law, search)
+            law = likelihood.best(law, stride)
             self.level_doubt = partial(likelihood.doubt, law)
             surplus *= law.nugget if law else 1.0
         self.errors = replace(errors, scale=scale, surplus=surplus, dependence=law)
@@ -193,4 +193,4 @@ class Learner:
             self.forest, self.tree_freedom = boosted.forest, boosted.freedom
             slight = boosted.fitted.var() < 0.05 * self.residuals.var()
             self.residuals -= boosted.fitted
-            self.fit_errors(rescale=True, search=() if slight else FINE)
+            self.fit_errors(rescale=True, stride=None if slight else FINE)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import product, takewhile
 
 import numpy as np
 
@@ -19,7 +19,9 @@ from wavefield_core.threads import available_threads, thread_map
 
 # The search walks on a lattice of log κ and log nugget, so that rounding cannot move its result.
 _BOUNDS = ((-26, 0), (-18, 44))
-_START, _TREND_START = (-6, -2), (-10, 8)
+_START = (-6, -2)
+# A long smooth trend under noise, and a short one with little.
+_TREND_STARTS = ((-10, 8), (-6, -4))
 # A field is tried as a trend only if it leaves less independent noise than this.
 _SMOOTH_NUGGET = 1.0
 _MOVES = ((-1, 1), (-1, 0), (0, 1), (0, -1), (1, 0), (1, -1))
@@ -29,9 +31,8 @@ _PRICE = 1.5
 _DECISIVE = 40.0
 _THREADED_NODES = 5000
 
-# The lengths of the steps with which a search ends.
-Strides = tuple[int, ...]
-COARSE, FINE = (4,), (2, 1)
+# The length of the steps with which a search ends.
+COARSE, FINE = 4, 2
 
 
 @dataclass(frozen=True)
@@ -91,31 +92,31 @@ class Likelihood:
             self._verdicts[law] = self._judge(law)
         return self._verdicts[law]
 
-    def best(self, start: Dependence | None, strides: Strides) -> Dependence | None:
+    def best(self, start: Dependence | None, stride: int) -> Dependence | None:
         """Climb from `start`, if there is one, in each family. None means independence."""
         network, origin = self._network, start or Dependence(AVERAGE, _START)
         if start and (start.family is TREND or network.settled):
-            best = _climb(self, start, strides[0])
+            best = _climb(self, start, stride)
         else:
             rivals: list[Dependence] = []
             for family in self._families:
                 origin = replace(origin, family=family)
                 # A family that starts far behind for each row will not catch up.
                 if not rivals or self(origin) > self(rivals[0]) - _DECISIVE - self._hopeless:
-                    origin = _climb(self, origin, strides[0] if origin == start else 4)
+                    origin = _climb(self, origin, stride if origin == start else COARSE)
                 rivals.append(origin)
             best = max(rivals, key=self)
             network.settled = self(best) > min(map(self, rivals)) + _DECISIVE
         smooth = best.family is AVERAGE or (best.family is SUM and self._likeness > 0.5)
-        if strides == FINE and smooth and best.nugget < _SMOOTH_NUGGET and network.squared:
-            trend = _climb(
-                self, _climb(self, replace(best, family=TREND, point=_TREND_START), 4), 2
-            )
+        if stride == FINE and smooth and best.nugget < _SMOOTH_NUGGET and network.squared:
+            starts = [replace(best, family=TREND, point=point) for point in _TREND_STARTS]
+            self.foresee(starts)
+            trend = _leap(self, _climb(self, max(starts, key=self), COARSE), COARSE)
+            trend = _climb(self, trend, FINE)
             best = trend if self(trend) > self(best) + 2 else best
         other = max((replace(best, exponent=exponent) for exponent in self._exponents), key=self)
         best = other if self(other) > self(best) + 2 else best
-        for stride in strides:
-            best = _climb(self, best, stride)
+        best = _leap(self, _climb(self, best, stride), stride)
         return best if self(best) > self(None) + _PRICE else None
 
     def doubt(self, chosen: Dependence | None) -> float:
@@ -157,3 +158,21 @@ def _climb(likelihood: Likelihood, law: Dependence, stride: int) -> Dependence:
         else:
             moves, failures = [*moves[1:], moves[0]], failures + 1
     return law
+
+
+def _leap(likelihood: Likelihood, law: Dependence, stride: int) -> Dependence:
+    """Try the top of the quadratic through a summit and the laws around it, which are known."""
+    around = [law, *(_moved(law, move, stride) for move in _MOVES)]
+    reach = range(-stride, stride + 1)
+    within = [_moved(law, move, 1) for move in product(reach, reach)]
+
+    def monomials(laws: list[Dependence]) -> Floats:
+        first, second = np.subtract([each.point for each in laws], law.point).T
+        return np.column_stack([first**0, first, second, first**2, first * second, second**2])
+
+    gains = [likelihood(each) - likelihood(law) for each in around]
+    foreseen = monomials(within) @ np.linalg.lstsq(monomials(around), gains)[0]
+    # Rounded, so that ties on a flat side cannot fall by the last digits.
+    top = within[int(foreseen.round(3).argmax())]
+    promising = foreseen.max() > likelihood.tolerance
+    return top if promising and likelihood(top) > likelihood(law) + likelihood.tolerance else law

@@ -7,6 +7,10 @@ import numpy as np
 
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.compiled import kernel
+from wavefield_core.threads import thread_map
+
+# The positions of so many points stay in a core's own cache.
+_ROWS_AT_ONCE = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,17 @@ class Cells:
         """
         start, stop, _ = rows.indices(points.shape[1])
         return _locate(points, start, stop, self.lower, self.upper, self.matrix, padding)
+
+    def containing(self, points: Floats) -> Indices:
+        """Each point's cell alone."""
+        cells = np.empty(points.shape[1], np.int64)
+
+        def fill(start: int) -> None:
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            cells[rows] = self.locate(points, rows)[0]
+
+        thread_map(fill, range(0, len(cells), _ROWS_AT_ONCE))
+        return cells
 
 
 @kernel("(f8[:, ::1], i8, i8, f8[::1], f8[::1], i8[:, ::1], i8)")

@@ -31,7 +31,7 @@ class NoiseVariance:
     def at(self, points: Floats) -> Floats:
         if len(self.values) == 1:
             return np.full(points.shape[1], self.values[0])
-        return self.values[self.bins.locate(points)[0]]
+        return self.values[self.bins.containing(points)]
 
 
 def noise_variance(points: Floats, squares: Floats, lower: Floats, upper: Floats) -> NoiseVariance:
@@ -45,7 +45,7 @@ def noise_variance(points: Floats, squares: Floats, lower: Floats, upper: Floats
     best = NoiseVariance(Cells(lower, upper, identity), np.array([overall]), n_rows)
     per_axis = min(round(_MAX_BINS ** (1 / n_axes) - 0.49), _MAX_BINS_PER_AXIS)
     bins = Cells(lower, upper, per_axis * identity)
-    index = bins.locate(points)[0]
+    index = bins.containing(points)
     counts = np.bincount(index, minlength=per_axis**n_axes)
     binned = np.array([np.bincount(index, squares, len(counts)), counts])
     prior = _PRIOR_ROWS * np.array([[overall], [1.0]])
@@ -81,7 +81,7 @@ def squared_bias(
     cells = basis.cells
     n_axes, n_cells = len(cells.shape), np.prod(cells.shape)
     splits = next((s for s in (4, 3, 2) if s**n_axes <= _MAX_SUBCELLS // n_cells), 1)
-    index = Cells(cells.lower, cells.upper, splits * cells.matrix).locate(rows.points)[0]
+    index = Cells(cells.lower, cells.upper, splits * cells.matrix).containing(rows.points)
     weight, total, total_noise = (
         np.bincount(index, values, n_cells * splits**n_axes)
         for values in (rows.weights, rows.weights * residuals, rows.weights * variances)

@@ -61,7 +61,7 @@ def triangular_factor(basis: Basis, rows: Rows) -> tuple[Floats, Floats]:
 
     Slower than the normal equations, but it keeps the small singular values that they square away.
     """
-    order = np.argsort(basis.cells.locate(rows.points)[0])
+    order = np.argsort(basis.cells.containing(rows.points))
     roots, response = np.sqrt(rows.weights[order]), rows.response[order]
     factor = np.zeros((basis.size, basis.band_width + 1))
     for chunk, design in basis.chunks(rows.points.take(order, axis=1)):
