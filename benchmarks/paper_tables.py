@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from scipy import spatial
 
+from benchmarks.graphs import planar
 from tests.support.data import DATASETS, ROOT
 from tests.support.servers import Server
 
@@ -46,8 +46,7 @@ LATTICE_SIDES = (16, 23, 32, 45, 64, 91, 128, 181, 256)
 
 
 def delaunay_edges(n_nodes):
-    triangles = spatial.Delaunay(np.random.default_rng(0).random((n_nodes, 2))).simplices
-    source, target = triangles[:, [0, 1, 1, 2, 0, 2]].reshape(-1, 2).T.copy()
+    source, target = planar(n_nodes, np.random.default_rng(0)).edges.T.copy()
     return {"source": source, "target": target}
 
 

@@ -23,6 +23,7 @@ from wavefield_core.graphs.cholesky.fronts import (
     unsigned,
     wide,
 )
+from wavefield_core.graphs.cholesky.small import SMALL, factorise_front, substitute_front
 
 
 class NotPositiveDefinite(InvalidInput):
@@ -49,6 +50,9 @@ class Factor:
 
     def solve(self, right_side: Floats) -> Floats:
         """Q⁻¹·b."""
+        if right_side.shape[1:] == (2,):
+            # The loops for a block run along its rows, and these are too short to repay that.
+            return np.column_stack([self.solve(column) for column in right_side.T])
         return self._unpermuted(self._substitute(self.whiten(right_side), forward=False))
 
     def whiten(self, right_side: Floats) -> Floats:
@@ -123,6 +127,10 @@ def _factorise(
                         workspace[place] += workspace[unsigned(source + row)]
             child = table[child, SIBLING]
 
+        if height <= SMALL:
+            if not factorise_front(panels, panel, width, depth, workspace, update):
+                return False
+            continue
         pivots, below = block(panels, panel, height), block(panels, panel + width, height)
         if not blas.cholesky(frame, width, pivots):
             return False
@@ -180,11 +188,18 @@ def _substitute_block(
     frame: SparseIndices,
 ) -> None:
     """X ← L⁻¹·X or L⁻ᵀ·X. BLAS sees the row-major X as Xᵀ, so L acts from the right."""
-    count = values.shape[1]
+    count, touched = values.shape[1], np.empty(SMALL, np.int64)
     later = block(gathered, wide(0), count)
     for step in range(len(table)):
         front = step if forward else len(table) - 1 - step
         width, depth, panel = table[front, WIDTH], table[front, DEPTH], table[front, PANEL]
+        if width + depth <= SMALL:
+            for slot in range(width):
+                touched[slot] = table[front, COLUMN] + slot
+            for slot in range(depth):
+                touched[width + slot] = rows[table[front, ROWS] + slot]
+            substitute_front(panels, panel, width, width + depth, touched, values, forward)
+            continue
         pivots = block(panels, panel, width + depth)
         below = block(panels, panel + width, width + depth)
         own = block(values, table[front, COLUMN] * count, count)
