@@ -1,4 +1,7 @@
-"""Time every feature of Wavefield beside its fastest peer, on inputs drawn afresh."""
+"""Time every feature of Wavefield beside its fastest peer, on inputs drawn afresh.
+
+docs/benchmarks.md has the method.
+"""
 
 import argparse
 import os
@@ -25,12 +28,6 @@ from benchmarks.suite.service import Service
 
 SUBJECTS = (uploads, fits, queries, serving, growth, simulations, commands)
 FAILED = "failed"
-METHOD = """\
-The ratio is the peer's time over Wavefield's. A time is the median of about a second of runs after
-one to warm up, or a single run if that takes over 3 s. Wavefield is timed through HTTP on loopback,
-and stores what it makes. So do the baselines for uploads; every other peer library is timed inside
-its process, on data already in memory.
-MB is the sampled peak resident memory of the largest process at work, interpreter included."""
 
 
 def parse_options() -> argparse.Namespace:
@@ -53,6 +50,7 @@ def describe_run(options: argparse.Namespace) -> str:
         mgcv = answer.stdout or mgcv
     if "/blas/libblas" in mgcv or "libRblas" in mgcv:
         mgcv += " (the reference BLAS, which handicaps it: install OpenBLAS)"
+    mgcv = re.sub(r"\S*openblas\S*", "OpenBLAS", mgcv)
     trial = f" Sizes are divided by {options.shrink}: the verdicts mean nothing."
     return (
         f"Seed {options.seed}; {os.cpu_count()} cores, {platform.machine()}, load "
@@ -112,7 +110,7 @@ def main() -> int:
     rows.sort(key=lambda named: (not named[0].startswith("headline"), named[0]))
     verdicts = Counter(row.verdict for _, row in rows)
     tally = ", ".join(f"{verdict} {count}" for verdict, count in verdicts.most_common())
-    print(f"\n{heading}\n\n{METHOD}\n\n{as_markdown(rows)}\n\nTargets met: {tally}.")
+    print(f"\n{heading}\n\nTargets met: {tally}.\n\n{as_markdown(rows)}")
     return int(any(row.ours.result.startswith(FAILED) for _, row in rows))
 
 

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 
-HEADINGS = [
-    *("Case", "Task", "Wavefield", "MB", "Result"),
-    *("Peer ran", "Peer", "MB", "Result", "Ratio", "Target", "Met"),
-]
+HEADINGS = ["Task", "Wavefield", "Peer", "Its figures", "Ratio", "Target", "Met"]
 
 
 class Absent(Exception):
@@ -68,10 +66,9 @@ class Row:
             return "no"
         return "no peer" if target.least_ratio and self.ratio is None else "yes"
 
-    def cells(self) -> list[str]:
-        ratio = "" if self.ratio is None else _rounded(self.ratio)
-        sides = [*_cells(self.ours), self.peer.ran, *_cells(self.peer)]
-        return [self.task, *sides, ratio, str(self.target), self.verdict]
+    @property
+    def judgement(self) -> tuple[str, str, str]:
+        return "" if self.ratio is None else _rounded(self.ratio), str(self.target), self.verdict
 
 
 def duration(seconds: float) -> str:
@@ -79,24 +76,35 @@ def duration(seconds: float) -> str:
 
 
 def as_text(name: str, row: Row) -> str:
-    task, *_, ratio, target, verdict = row.cells()
-    lines = [f"{name}: {task}"]
+    ratio, target, verdict = row.judgement
+    lines = [f"{name}: {row.task}"]
     for measure, who in ((row.ours, "Wavefield"), (row.peer, row.peer.ran)):
         time, memory, result = _cells(measure)
-        lines.append(f"  {time:>9} {memory or '-':>6} MB  {result:24} {who}")
+        lines.append(f"  {time:>9} {memory:>9}  {result:24} {who}")
     return "\n".join([*lines, f"  ratio {ratio or '-'}; target {target}; met: {verdict}"])
 
 
 def as_markdown(rows: Iterable[tuple[str, Row]]) -> str:
-    lines = [HEADINGS, ["---"] * len(HEADINGS), *([name, *row.cells()] for name, row in rows)]
-    escaped = ([" ".join(cell.replace("|", r"\|").split()) for cell in line] for line in lines)
-    return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
+    """A table for each first part of the cases' names, then a list of what the peers ran."""
+    calls: dict[str, int] = {}
+    parts = []
+    for subject, group in groupby(rows, lambda named: named[0].partition("/")[0]):
+        lines = [HEADINGS, ["---"] * len(HEADINGS)]
+        for name, row in group:
+            peer, _, call = row.peer.ran.partition(": ")
+            peer += f" [{calls.setdefault(call, len(calls) + 1)}]" if call else ""
+            ours, theirs = (", ".join(filter(None, _cells(m))) for m in (row.ours, row.peer))
+            lines.append([row.task or name, ours, peer, theirs, *row.judgement])
+        escaped = ([" ".join(cell.replace("|", r"\|").split()) for cell in line] for line in lines)
+        parts += [f"### `{subject}`", "\n".join(f"| {' | '.join(line)} |" for line in escaped)]
+    listed = "\n".join(f"{number}. {call}" for call, number in calls.items())
+    return "\n\n".join([*parts, "### What the peers ran", listed])
 
 
 def _cells(measure: Measure) -> list[str]:
     return [
         "" if measure.seconds is None else duration(measure.seconds),
-        "" if measure.megabytes is None else f"{measure.megabytes:,.0f}",
+        "" if measure.megabytes is None else f"{measure.megabytes:,.0f} MB",
         measure.result,
     ]
 

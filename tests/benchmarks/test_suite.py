@@ -29,7 +29,7 @@ def test_a_target_is_met_only_if_every_bound_is(ours, peer, target, verdict):
 
 def test_a_peers_complaint_stays_in_its_cell():
     row = Row("task", Measure(1), Measure(None, result="a | b\nc"))
-    _, _, line = as_markdown([("case", row)]).splitlines()
+    _, _, line = as_markdown([("case", row)]).split("\n\n")[1].splitlines()
     assert line.count(" | ") == len(HEADINGS) - 1
 
 
