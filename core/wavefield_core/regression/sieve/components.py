@@ -9,6 +9,7 @@ from wavefield_core.arrays import Floats
 
 # The Gram matrix squares the singular values, so it cannot tell those below this from rounding.
 SMALLEST_GRAM_CUTOFF = 1e-4
+_BAND_ROWS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +30,14 @@ class Components:
 
     def band(self, factors: Floats, width: int) -> Floats:
         """The band of V·diag(factors)·Vᵀ."""
-        size = len(self.vectors)
-        upper = np.triu((self.vectors * factors) @ self.vectors.T)
-        return np.append(upper, np.zeros(size)).reshape(size, size + 1)[:, :width].copy()
+        band = np.empty((len(self.vectors), width))
+        padded = np.pad(self.vectors, ((0, width), (0, 0)))
+        for start in range(0, len(band), _BAND_ROWS):
+            rows = self.vectors[start : start + _BAND_ROWS] * factors
+            product = rows @ padded[start : start + len(rows) + width].T
+            steps = np.arange(len(rows))[:, np.newaxis]
+            band[start : start + len(rows)] = product[steps, steps + np.arange(width)]
+        return band
 
 
 @dataclass(frozen=True, eq=False)
