@@ -34,6 +34,8 @@ def split_summary(summary: Mapping[str, Any]) -> tuple[dict[str, str], dict[str,
     for name, value in summary.items():
         if name == "notes" or value is None or value in ([], {}):
             continue
+        if name == "grids" and isinstance(value, dict):
+            value = {curve: _span(grid) for curve, grid in value.items()}
         if isinstance(value, dict) and all(isinstance(each, dict) for each in value.values()):
             value = [{"": label, **row} for label, row in value.items()]
         if isinstance(value, list) and all(isinstance(each, dict) for each in value):
@@ -44,6 +46,12 @@ def split_summary(summary: Mapping[str, Any]) -> tuple[dict[str, str], dict[str,
         else:
             facts[_words(name)] = readable(value)
     return facts, tables
+
+
+def _span(grid: object) -> str:
+    if not isinstance(grid, list) or len(grid) < 2:
+        return readable(grid)
+    return f"{len(grid):,} points from {readable(grid[0])} to {readable(grid[-1])}"
 
 
 def _nested(value: object) -> str:

@@ -155,6 +155,33 @@ def test_a_series_needs_no_covariates(wavefield):
     assert "covariates" in wavefield("fit", "nodes.csv", "--response", "y", status=1).stderr
 
 
+def test_a_forecast_has_a_line_for_each_point(wavefield, embedded_server, tmp_path):
+    fit = ["fit", "nodes.csv", "--response", "y", "--set", "period=6", "--json"]
+    predict = ["predict", json.loads(wavefield(*fit).stdout)["id"], "nodes.csv", "--diagnostics"]
+    columns = json.loads(wavefield(*predict, "--json").stdout)["columns"]
+    shown = wavefield(*predict, WAVEFIELD_URL=embedded_server.url, COLUMNS="80").stdout
+    lines = shown.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert set(columns) <= set(shown.split())
+    assert lines[-8].split()[:4] == ["at", "prediction", "lower", "upper"]
+    for position, name in enumerate(("prediction", "lower", "upper"), 1):
+        printed = [float(line.split()[position]) for line in lines[-6:]]
+        assert printed == pytest.approx(columns[name][0], rel=1e-3)
+
+
+def test_a_wide_table_is_split_for_a_terminal_but_not_for_a_pipe(wavefield, embedded_server):
+    predict = ["predict", json.loads(wavefield(*FIT, "--json").stdout)["id"], "nodes.csv"]
+    piped = wavefield(*predict, "--diagnostics", WAVEFIELD_URL=embedded_server.url, COLUMNS="")
+    split = wavefield(*predict, "--diagnostics", WAVEFIELD_URL=embedded_server.url, COLUMNS="80")
+    assert max(map(len, split.stdout.splitlines())) <= 80
+    assert piped.stdout.count("n0001") == 1 < split.stdout.count("n0001")
+    assert set(split.stdout.replace("─", "").split()) == set(piped.stdout.replace("─", "").split())
+    effects = wavefield(
+        "models", "effects", predict[1], WAVEFIELD_URL=embedded_server.url, COLUMNS="40"
+    )
+    assert effects.stdout.split()[:2] == ["row", "term"]
+
+
 def test_a_simulation_can_use_the_weights_of_its_edges(wavefield, tmp_path):
     (tmp_path / "pair.csv").write_text("source,target,weight\na,b,10\n")
     (tmp_path / "request.json").write_text('{"fields": [{"name": "x", "eta": 0.5}]}')

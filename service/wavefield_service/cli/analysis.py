@@ -141,11 +141,12 @@ def predict(
     """Predict each row of a table."""
     media_type, accept = table_type(rows), accept_for(output)
     with connect(Target(url, key, data_dir)) as client:
-        route = model_path(client, model, "/predict")
+        summary = client.get(model_path(client, model))
+        route = item_path("models", summary["id"], "/predict")
         reply = client.send_file(
             route, rows, media_type, encoding, accept, diagnostics=diagnostics, level=level
         )
-    deliver_table(reply, output, as_json)
+    deliver_table(reply, output, as_json, summary.get("grids", {}).get(summary["response"]))
 
 
 def _add_table_command(name: str, route: str, summary: str, nested_in: str | None) -> None:

@@ -1,16 +1,24 @@
-"""Printing for a person or, as JSON, for a program. Users' text is never read as markup."""
+"""Printing for a person or, as JSON, for a program."""
 
 import json
+import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import httpx
 
+from wavefield_service.cli.terminal import print_facts, print_table, printable
 from wavefield_service.readable import readable, split_summary
 
 MOST_ROWS = 40
+MOST_CURVES = 3
+MOST_POINTS = 100
+# What a reader of predictions looks for first.
+_ANSWERS = ("prediction", "lower", "upper", "mean", "mean_lower", "mean_upper")
+_SEE_ALL = "Use --output FILE or --json for all."
 
 
 def print_json(value: object) -> None:
@@ -19,7 +27,7 @@ def print_json(value: object) -> None:
 
 def say(message: str) -> None:
     """Tell the person, and leave standard output to the result."""
-    print(_printable(message), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
 
 
 def print_notes(notes: Iterable[str]) -> None:
@@ -31,21 +39,23 @@ def print_summary(summary: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         return print_json(summary)
     facts, tables = split_summary(summary)
-    _print_table(None, list(facts.items()))
+    print_facts(list(facts.items()))
     for title, rows in tables.items():
         print(f"\n{title}")
-        _print_table(list(rows[0]), [list(row.values()) for row in rows])
+        print_table(list(rows[0]), [list(row.values()) for row in rows])
     return print_notes(summary.get("notes", ()))
 
 
 def print_rows(rows: Sequence[Mapping[str, Any]]) -> None:
     if not rows:
         return say("None.")
-    return _print_table(list(rows[0]), [list(map(readable, row.values())) for row in rows])
+    return print_table(list(rows[0]), [list(map(readable, row.values())) for row in rows])
 
 
-def deliver_table(reply: httpx.Response, output: Path | None, as_json: bool) -> None:
-    """Save a table as it came, or print it."""
+def deliver_table(
+    reply: httpx.Response, output: Path | None, as_json: bool, grid: Sequence[float] | None = None
+) -> None:
+    """Save a table as it came, or print it. A `grid` has the arguments of predicted curves."""
     if output is not None:
         output.write_bytes(reply.content)
         print_notes(json.loads(reply.headers.get("wavefield-notes", "[]")))
@@ -54,40 +64,43 @@ def deliver_table(reply: httpx.Response, output: Path | None, as_json: bool) -> 
         print(reply.text)
     else:
         table = reply.json()
-        rows = list(zip(*table["columns"].values(), strict=True))
-        _print_table(list(table["columns"]), [list(map(_cell, row)) for row in rows[:MOST_ROWS]])
-        if len(rows) > MOST_ROWS:
-            say(f"These are the first {MOST_ROWS} rows. Use --output FILE or --json for all.")
+        _print_columns(table["columns"], grid)
         print_notes(table["notes"])
+
+
+def _print_columns(columns: dict[str, list[Any]], grid: Sequence[float] | None) -> None:
+    first = next(iter(columns))
+    n_rows = len(columns[first])
+    if first == "prediction":
+        first, columns = "row", {"row": list(range(1, n_rows + 1))} | columns
+    if "prediction" in columns:
+        columns = {name: columns[name] for name in (first, *_ANSWERS) if name in columns} | columns
+    curves = {}
+    if grid is not None and 0 < n_rows <= MOST_CURVES:
+        curves = {name: columns.pop(name) for name in _ANSWERS if name in columns}
+    rows = islice(zip(*columns.values(), strict=True), MOST_ROWS)
+    print_table(list(columns), [list(map(_cell, row)) for row in rows])
+    if n_rows > MOST_ROWS:
+        say(f"These are the first {MOST_ROWS} rows. {_SEE_ALL}")
+    if grid is None:
+        return
+    if n_rows > MOST_CURVES:
+        say(f"Curves are printed point by point for up to {MOST_CURVES} rows. {_SEE_ALL}")
+        return
+    for row, label in enumerate(columns[first]):
+        print("\n" + printable(f"{first} {readable(label)}"))
+        _print_curves(grid, {name: values[row] for name, values in curves.items()})
+
+
+def _print_curves(grid: Sequence[float], curves: Mapping[str, Sequence[float]]) -> None:
+    step = math.ceil(len(grid) / MOST_POINTS)
+    points = islice(zip(grid, *curves.values(), strict=True), 0, None, step)
+    print_table(["at", *curves], [list(map(readable, point)) for point in points])
+    if step > 1:
+        say(f"This is one point in {step}. {_SEE_ALL}")
 
 
 def _cell(value: object) -> str:
     if isinstance(value, list) and len(value) > 3:
         return f"{readable(value[0])} … {readable(value[-1])} ({len(value)})"
     return readable(value)
-
-
-def _print_table(header: Sequence[str] | None, rows: Sequence[Sequence[str]]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    console = Console(markup=False, emoji=False, highlight=False)
-    table = Table(
-        box=box.SIMPLE_HEAD, show_header=header is not None, show_edge=False, pad_edge=False
-    )
-    for name in header or ("", ""):
-        table.add_column(_printable(name), overflow="fold")
-    for row in rows:
-        table.add_row(*map(_printable, row))
-    if header is None:
-        table.box = None
-    else:
-        # Columns squeezed to the terminal's width would break ids and numbers in the middle.
-        console.width = 10_000
-    console.print(table)
-
-
-def _printable(text: str) -> str:
-    """Control characters in a name would be commands to the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
