@@ -1,4 +1,5 @@
 import json
+import time
 
 import pyarrow as pa
 import pytest
@@ -56,7 +57,8 @@ def outcome(body):
 
 NUMBERS = st.integers(-(2**64), 2**65) | st.floats(-1e30, 1e30) | st.sampled_from([0, 1.0])
 COLUMNS = st.one_of(
-    st.lists(cells, min_size=2, max_size=2) for cells in (NUMBERS, NUMBERS | VALUES)
+    st.just([]),
+    *(st.lists(cells, min_size=2, max_size=2) for cells in (NUMBERS, NUMBERS | VALUES)),
 )
 
 
@@ -68,11 +70,19 @@ def test_a_long_body_reads_as_a_short_one_does(columns):
     assert outcome(body + b" " * 10_000) == outcome(body)
 
 
+def test_very_many_names_are_refused_quickly():
+    body = json.dumps({"columns": {f"c{index}": 1 for index in range(100_000)}}).encode()
+    started = time.process_time()
+    assert "must be a list" in outcome(body)
+    assert time.process_time() - started < 1
+
+
 def test_pieces_make_the_same_document(monkeypatch):
     monkeypatch.setattr(json_writer, "PIECE_BYTES", 300)
     columns = {"x": [0.1, None], 'a"b': ["é", None], "c": [[1.0, 2.0], [3.0]], "n": [1, 2]}
     table = pa.table({name: values * 50 for name, values in columns.items()})
     table = table.append_column("big", [[7] * 99 + [2**53 + 1]])
+    table = table.append_column("short", [pa.array([[0.1]] * 99 + [None], pa.list_(pa.float32()))])
     pieces = list(json_writer.json_pieces(table, ["A note."]))
     assert len(pieces) > 4 * table.num_columns
     assert b"".join(pieces) == write_table(table, media.JSON, ["A note."])
@@ -152,3 +162,8 @@ def test_any_header_is_understood_or_refused(parts):
             assert attempt()
         except InvalidInput as error:
             assert str(error).endswith(".")
+
+
+def test_json_sent_as_csv_is_recognised():
+    with pytest.raises(media.UnsupportedMediaType, match="The body is JSON"):
+        read_table(b'{"columns": {"x": [1, 2]}}', media.CSV, LIMITS)

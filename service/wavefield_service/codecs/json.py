@@ -54,7 +54,9 @@ def _flat_columns(body: bytes) -> dict[str, Any] | None:
         return None
     if not isinstance(document, simdjson.Object) or list(document) != ["columns"]:
         return None
-    if not isinstance(columns := document["columns"], simdjson.Object):
+    columns = document["columns"]
+    # A name is found by a search from the start, so very many would take quadratic time.
+    if not isinstance(columns, simdjson.Object) or len(columns) > _MOST_FLAT_COLUMNS:
         return None
     lists = {name: cells for name in columns if isinstance(cells := columns[name], simdjson.Array)}
     # `as_buffer` would flatten a list among the numbers, and any such list opens a bracket.
@@ -64,6 +66,8 @@ def _flat_columns(body: bytes) -> dict[str, Any] | None:
 
 
 def _cells(cells: simdjson.Array) -> Any:
+    if not cells:
+        return []
     with suppress(TypeError, ValueError):
         return np.frombuffer(cells.as_buffer(of_type="i"), np.int64)
     with suppress(TypeError):

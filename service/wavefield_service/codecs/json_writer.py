@@ -28,7 +28,8 @@ def json_pieces(table: pa.Table, notes: Sequence[str]) -> Iterator[bytes | memor
     opening = b'{"columns":{'
     for name, values in zip(table.column_names, map(_exact, table.columns), strict=True):
         yield opening + _dumps(name) + b":"
-        step = max(PIECE_BYTES * len(values) // max(values.nbytes, 1), 1)
+        # Arrow packs a truth value into one bit, but it takes as long to write as a number.
+        step = max(PIECE_BYTES * len(values) // max(values.nbytes, 8 * len(values)), 1)
         for start in range(0, len(values), step):
             if start:
                 yield b","
@@ -55,7 +56,8 @@ def _json_values(values: pa.ChunkedArray) -> Any:
     if pa.types.is_nested(kind) and pa.types.is_floating(kind.value_type) and not values.null_count:
         lengths = pc.list_value_length(values).to_numpy()
         if len(lengths) and lengths[0] and np.all(lengths == lengths[0]):
-            return pc.list_flatten(values).to_numpy().reshape(len(values), -1)
+            # As doubles, so that single precision has the digits that it gets in a Python list.
+            return np.asarray(pc.list_flatten(values), np.float64).reshape(len(values), -1)
     return values.to_pylist()
 
 

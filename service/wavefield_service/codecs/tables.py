@@ -1,5 +1,6 @@
 """Read and write a table in any of its media types."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ from wavefield_store.limits import Limits
 from wavefield_store.tables import Parsed, as_shown, table_from_json, to_ipc
 from wavefield_store.wording import quoted
 
+_JSON_TABLE = re.compile(rb'\s*\{\s*"(columns|rows)"\s*:')
+
 
 def read_table(body: bytes, content_type: str | None, limits: Limits) -> Parsed:
     media_type, charset = media.split_content_type(content_type)
@@ -26,6 +29,10 @@ def read_table(body: bytes, content_type: str | None, limits: Limits) -> Parsed:
     if media_type == media.PARQUET:
         return read_parquet(body, limits)
     if media_type in (media.CSV, media.TSV):
+        if _JSON_TABLE.match(body):
+            raise media.UnsupportedMediaType(
+                f"The body is JSON, but its Content-Type is {media_type}. Set it to {media.JSON}."
+            )
         delimiters = "\t;,|" if media_type == media.CSV else "\t"
         return read_csv(media.as_utf8(body, charset), delimiters, limits)
     sent = f"is {quoted(media_type)}" if media_type else "is missing"
