@@ -9,7 +9,7 @@ from wavefield_service.job_watch import JobWatch
 from wavefield_service.metrics import Metrics
 from wavefield_service.model_cache import ModelCache
 from wavefield_store.store import Store
-from wavefield_worker.dispatch import Dispatcher
+from wavefield_worker.dispatcher import Dispatcher
 
 
 @dataclass(frozen=True)

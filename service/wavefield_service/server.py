@@ -21,7 +21,7 @@ from wavefield_service.protocol import JoiningProtocol
 from wavefield_service.runtime import Runtime
 from wavefield_service.shortcuts import Shortcuts
 from wavefield_store.store import Store
-from wavefield_worker.dispatch import Dispatcher
+from wavefield_worker.dispatcher import Dispatcher
 from wavefield_worker.warmup import load_kernels_in_turn, reuse_freed_memory
 
 GRACE_SECONDS = 8

@@ -23,7 +23,9 @@ from wavefield_store.errors import Conflict, Unavailable
 from wavefield_store.graphs import NamedGraph, load_graph, new_graph
 from wavefield_store.items import Item, NewItem
 from wavefield_store.jobs import Job, JobKind
+from wavefield_store.specs.fit import FitSpec
 from wavefield_store.specs.graphs import graph_from_json
+from wavefield_store.specs.simulation import SimulationSpec
 from wavefield_store.store import Store
 from wavefield_store.tables import load_table, new_table, table_from_json
 
@@ -54,7 +56,7 @@ Reference = str | dict[str, Any]
 
 
 class Inputs:
-    """The tables and graphs of a request. An inline body is stored only once it is `kept`."""
+    """The tables and graphs of a request. An inline body is stored only once it is `queued`."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -78,8 +80,15 @@ class Inputs:
         self._inline[id(reference)] = new_graph(named)
         return named
 
-    def keep(self, reference: Reference) -> str:
-        """The id of a table or graph read before, which cannot be deleted until the job ends."""
+    def queued(self, spec: FitSpec | SimulationSpec) -> dict[str, Any]:
+        """The request with the ids of its table and graph, which were read before."""
+        ids = {"table": self._keep(spec.table), "graph": self._keep(spec.graph)}
+        return spec.model_dump(mode="json", exclude_unset=True, exclude=set(ids)) | ids
+
+    def _keep(self, reference: Reference | None) -> str | None:
+        """The id of a table or graph, which cannot be deleted until the job ends."""
+        if reference is None:
+            return None
         if not isinstance(reference, str):
             self._stored.append(self.store.items.put(self._inline[id(reference)]))
             reference = self._stored[-1].id

@@ -17,13 +17,12 @@ from wavefield_store.columns import (
     column,
     find_column,
     holds_numbers,
-    place,
 )
 from wavefield_store.curve_columns import wide_columns
 from wavefield_store.graphs import NamedGraph
 from wavefield_store.join import join
 from wavefield_store.layout import Layout, Series, discover
-from wavefield_store.origins import take_rows
+from wavefield_store.origins import place, take_rows
 from wavefield_store.series import fold_series
 from wavefield_store.specs.fit import FitSpec
 from wavefield_store.wording import counted, listed, quoted
@@ -113,7 +112,12 @@ def _on_graph(
     sample: Sample, spec: FitSpec, table: pa.Table, graph: NamedGraph, notes: list[str]
 ) -> tuple[Sample, Indices | None]:
     ids = as_ids(table, spec.id_column)
-    joined = join(ids, table, graph, drop_unknown=spec.unknown_nodes == "drop")
+    try:
+        joined = join(ids, table, graph, drop_unknown=spec.unknown_nodes == "drop")
+    except InvalidInput as error:
+        if not spec.filter:
+            raise
+        raise InvalidInput(f"After `filter` has kept {counted(len(ids), 'row')}: {error}") from None
     notes += graph.notes_for_results + joined.notes
     rows = joined.rows
     if spec.serial:

@@ -18,8 +18,7 @@ import pyarrow.compute as pc
 from wavefield_core.arrays import Floats, SparseIndices
 from wavefield_core.errors import InvalidInput
 from wavefield_store import numerals
-from wavefield_store.origins import decimal_mark
-from wavefield_store.origins import place as place
+from wavefield_store.origins import decimal_mark, place
 from wavefield_store.wording import listed, quoted
 
 # Field metadata of a column that its sender declared categorical.
@@ -182,7 +181,7 @@ def _numbers(values: pa.Array, file_mark: str, refuse: Refuse) -> Floats:
                 refuse(
                     error.index,
                     f"{error.reason}. Write a plain number such as 1234.5 or leave the cell "
-                    "empty; if the column holds categories, list it under `categorical`",
+                    "empty; a covariate of categories belongs under `categorical` in the fit",
                 )
     if values.null_count and values.type != _DOUBLE:
         values = values.cast(_DOUBLE, safe=False)

@@ -10,7 +10,8 @@ from wavefield_core.arrays import Floats, Indices
 from wavefield_core.curves.grids import resample
 from wavefield_core.errors import InvalidInput, LimitExceeded
 from wavefield_core.regression.data import Curves
-from wavefield_store.columns import as_number_lists, as_numbers, find_column, place
+from wavefield_store.columns import as_number_lists, as_numbers, find_column
+from wavefield_store.origins import place
 from wavefield_store.specs.curves import LARGEST_ARGUMENT, MOST_POINTS
 from wavefield_store.wording import counted, listed, quoted
 

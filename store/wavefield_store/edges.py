@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.errors import InvalidInput
-from wavefield_store.columns import as_ids, as_numbers, column, place
+from wavefield_store.columns import as_ids, as_numbers, column
 from wavefield_store.limits import Limits
 from wavefield_store.numerals import looks_numeric
+from wavefield_store.origins import place
 from wavefield_store.wording import counted, listed, quoted
 
 # Ours and networkx's, then libpysal's, osmnx's, igraph's and spdep's, and Spark's.

@@ -20,6 +20,7 @@ from wavefield_core.regression.data import (
 from wavefield_store.columns import as_labels, as_numbers, holds_lists, holds_numbers
 from wavefield_store.curve_columns import read_curves
 from wavefield_store.specs.curves import CurveSpec
+from wavefield_store.spelling import Spellings
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +33,19 @@ class VariableLayout:
     grid: Floats | None = None
     prefix: str | None = None
 
+    @cached_property
+    def spellings(self) -> Spellings:
+        return Spellings(self.name, self.levels)
+
     def read(self, table: pa.Table, notes: list[str]) -> Variable:
         if self.kind == "number":
             return Numbers(self.name, as_numbers(table, self.name))
         if self.kind == "category":
-            return _encode(self.name, as_labels(table, self.name), self.levels)
+            labels = as_labels(table, self.name)
+            categories = _encode(self.name, labels, self.levels)
+            if (unseen := categories.values == UNSEEN).any():
+                notes += self.spellings.notes_on(labels.filter(unseen).unique().to_pylist())
+            return categories
         return read_curves(table, self.name, self.prefix, self.grid, notes)
 
 
@@ -90,6 +99,7 @@ def discover(
         return VariableLayout(name, "number"), Numbers(name, as_numbers(table, name))
     labels = as_labels(table, name)
     levels = tuple(sorted(pc.unique(labels).drop_null().to_pylist()))
+    notes += Spellings(name, levels).notes_on(levels)
     return VariableLayout(name, "category", levels=levels), _encode(name, labels, levels)
 
 

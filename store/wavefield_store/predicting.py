@@ -1,5 +1,6 @@
 """From a predict body to its reply: place the rows on the graph, predict, name the columns."""
 
+import unicodedata
 from dataclasses import replace
 from itertools import repeat
 
@@ -11,10 +12,11 @@ from scipy import sparse
 from wavefield_core.arrays import Indices
 from wavefield_core.errors import InvalidInput
 from wavefield_core.regression.data import Query
-from wavefield_store.columns import as_id_lists, as_ids, find_column, holds_lists, place
+from wavefield_store.columns import as_id_lists, as_ids, find_column, holds_lists
 from wavefield_store.limits import Limits
 from wavefield_store.model import Model
 from wavefield_store.model_tables import to_arrays
+from wavefield_store.origins import place
 from wavefield_store.series import read_history
 from wavefield_store.specs.fit import NEIGHBOURS_COLUMN
 from wavefield_store.wording import quoted
@@ -146,8 +148,13 @@ def _look_up(model: Model, ids: pa.StringArray) -> Indices:
 
 
 def _hint(model: Model, unknown: str) -> str:
-    """Name the node that a spreadsheet's habits would have turned into this id."""
-    bare = unknown.strip().removesuffix(".0")
-    spellings = ("0" * zeros + bare for zeros in range(12) if bare)
+    """Name the node that a spreadsheet or another keyboard would have turned into this id."""
+    bare = " ".join(unknown.split()).removesuffix(".0")
+    for form in ("NFC", "NFD"):
+        accented = unicodedata.normalize(form, bare)
+        if accented != bare and accented in model.node_of:
+            return " (though one is that differs only in how its accents are encoded)"
+    padded = ("0" * zeros + bare for zeros in range(12) if bare)
+    spellings = (*padded, bare.lower(), bare.upper(), bare.title())
     near = next((each for each in spellings if each in model.node_of), None)
     return "" if near is None else f" (though {quoted(near)} is)"

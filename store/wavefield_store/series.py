@@ -8,9 +8,10 @@ import pyarrow as pa
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.errors import InvalidInput
 from wavefield_core.regression.data import MISSING, Categories, Curves, Numbers, Sample, Variable
-from wavefield_store.columns import as_numbers, holds_lists, place
+from wavefield_store.columns import as_numbers, holds_lists
 from wavefield_store.curve_columns import list_values
 from wavefield_store.layout import Layout, Series, VariableLayout
+from wavefield_store.origins import place
 from wavefield_store.wording import counted, quoted
 
 FEWEST_PERIODS = 3

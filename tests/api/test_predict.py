@@ -147,6 +147,29 @@ def test_filter_weights_and_categories_shape_the_fit(client):
     assert reply["extrapolated"] == [False, False, False, True]
 
 
+def test_categories_that_differ_only_in_spelling_get_a_note(client):
+    table = ring()[0] | {"kind": ["Rural.", "rural", *["urban", "rural"] * 119]}
+    model = client.fit(table={"columns": table}, response="y", covariates=["x", "kind"])
+    assert any(
+        "'Rural.' was read as another category than 'rural'" in note for note in model["notes"]
+    )
+    rows = {"x": [0.5] * 3, "kind": ["urban", "moon", "URBAN"]}
+    notes = client.send_table(f"/v1/models/{model['id']}/predict", rows).json()["notes"]
+    assert "'URBAN' was read as another category than 'urban'" in notes[0]
+
+
+def test_an_id_spelt_another_way_gets_a_hint(client):
+    table, edges = ring()
+    table["id"][1] = edges["target"][0] = "Bad Z\u00fcrich"
+    model = client.fit(**ring_fit(table={"columns": table}, graph={"columns": edges}))
+    for unknown, hint in (
+        ("N0002", "'n0002' is"),
+        ("Bad\u00a0Z\u00fcrich", "'Bad Z\u00fcrich' is"),
+        ("Bad Zu\u0308rich", "accents"),
+    ):
+        assert hint in refused(client, model, {"id": [unknown], "x": [0.5]})
+
+
 def test_cross_validation_scores_both_kinds_of_fold(client):
     scores = client.fit(**ring_fit(cross_validate=True))["cross_validation"]
     assert scores["random"]["rmse"] < scores["regions"]["rmse"] < scores["regions"]["linear_rmse"]

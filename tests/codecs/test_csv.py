@@ -10,7 +10,8 @@ from tests.support.formats import LIMITS, from_csv, seeded, stored
 from wavefield_core.errors import InvalidInput
 from wavefield_service.codecs import media
 from wavefield_service.codecs.tables import read_table, write_table
-from wavefield_store.columns import as_ids, as_numbers, place
+from wavefield_store.columns import as_ids, as_numbers
+from wavefield_store.origins import place
 
 ROWS = "a,0.5,1\nb,1.5,2\nc,2.5,4\n"
 CLEAN = "id,x,y\n" + ROWS

@@ -82,6 +82,17 @@ def test_a_networkx_grid_has_the_same_ids_in_json_and_csv():
     assert pairs_of(graph_of(nx.node_link_data(grid), format="node-link")) == pairs_of(from_table)
 
 
+@pytest.mark.parametrize("delimiter", " \t,")
+@pytest.mark.parametrize("data", [True, False, ["weight"]])
+def test_an_edge_list_may_have_tuples_for_ids(delimiter, data):
+    graph = nx.cartesian_product(nx.grid_2d_graph(2, 2), nx.path_graph("ab"))
+    nx.set_edge_attributes(graph, {edge: {"weight": 2.5, "lanes": 2} for edge in graph.edges})
+    text = "\n".join(nx.generate_edgelist(graph, delimiter, data))
+    named = graph_of(text, format="edgelist", weights=bool(data))
+    assert pairs_of(named) == {frozenset(map(str, edge)) for edge in graph.edges}
+    assert not data or set(named.graph.weights) == {2.5}
+
+
 def test_libpysal_islands_are_loops_of_weight_zero():
     frame = pd.DataFrame({"focal": [1, 2, 3], "neighbor": [2, 1, 3], "weight": [1, 1, 0]})
     named = graph_of(frame.set_index(["focal", "neighbor"]).to_parquet(), media.PARQUET)

@@ -5,8 +5,6 @@ from wavefield_worker.dispatcher import Dispatcher
 from wavefield_worker.local_workers import LocalWorkers
 from wavefield_worker.template import Template
 
-__all__ = ["Dispatcher", "open_dispatcher"]
-
 
 def open_dispatcher(store: Store) -> Dispatcher:
     """Local workers begin to warm up here, so call this before importing the numerics."""

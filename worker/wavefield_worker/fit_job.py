@@ -25,6 +25,7 @@ def check_fit(spec: FitSpec, binding: Binding, limits: Limits) -> EstimatorSpec:
     """Refuse what can be refused without fitting, and say which estimator will run."""
     estimator = spec.estimator or default_estimator(binding.sample)
     estimator.check(binding.sample, FitContext(spec.seed, max_basis_size=limits.max_basis_size))
+    estimator.check_values(binding.sample)
     if spec.cross_validate:
         check_enough_rows(binding.sample)
     return estimator

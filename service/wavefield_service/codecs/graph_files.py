@@ -1,5 +1,6 @@
 """Graph files in text: GAL, GWT, INLA, Matrix Market and plain edge lists."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,16 +10,17 @@ import pyarrow.compute as pc
 from wavefield_core.arrays import Flags, Indices
 from wavefield_core.errors import InvalidInput
 from wavefield_service.codecs.words import Words, split_words
-from wavefield_store.columns import as_ids, as_numbers, place
+from wavefield_store.columns import as_ids, as_numbers
 from wavefield_store.edges import END_COLUMNS
 from wavefield_store.limits import Limits
 from wavefield_store.numerals import looks_numeric
-from wavefield_store.origins import with_origin
+from wavefield_store.origins import place, with_origin
 from wavefield_store.wording import counted, quoted
 
 _MOST_HEADINGS = 5
 # In a file that needs no header, u and v may well be nodes.
 _HEADERS = set(END_COLUMNS) - {("u", "v")}
+_TUPLE_ID = re.compile(rb"^\(+[^\s(),]+, ", re.MULTILINE)
 
 
 @dataclass
@@ -74,7 +76,7 @@ def read_gwt(body: bytes, limits: Limits) -> GraphFile:
 
 def read_edge_list(body: bytes, limits: Limits) -> GraphFile:
     """Two ids on each line, then a weight or networkx's dictionary of attributes, or nothing."""
-    words = split_words(body, limits, separators=b",;")
+    words = _edge_words(body, limits)
     skipped = _count_headings(words)
     notes = [f"Skipped {counted(skipped, 'line')} above the first edge."] if skipped else []
     widths = words.widths[skipped:]
@@ -88,6 +90,14 @@ def read_edge_list(body: bytes, limits: Limits) -> GraphFile:
         raise words.fault(skipped, "two ids and perhaps a weight (send ids with spaces as CSV)")
     words.expect_width(skipped, width, f"{width} fields, like the first edge")
     return GraphFile(_edge_lines(words, skipped, weighted=width > 2), notes=notes)
+
+
+def _edge_words(body: bytes, limits: Limits) -> Words:
+    """networkx writes a grid's node as "(0, 1)", which is one id despite its comma and blank."""
+    if not _TUPLE_ID.search(body, 0, 2**12):
+        return split_words(body, limits, separators=b",;")
+    words = split_words(body.replace(b", ", b"\x1f"), limits, separators=b",;")
+    return Words(pc.replace_substring(words.text, "\x1f", ", "), words.starts, words.lines)
 
 
 def _count_headings(words: Words) -> int:
@@ -110,7 +120,7 @@ def _with_attribute_weights(edges: pa.Table, words: Words, skipped: int) -> pa.T
     lines = pc.binary_join(
         pa.ListArray.from_arrays(words.starts.astype(np.int32), words.text), " "
     )[skipped:]
-    found = pc.extract_regex(lines, r"""['"]weight['"]: (?:np\.\w+\()?(?P<weight>[^ )}]+)""")
+    found = pc.extract_regex(lines, r"""['"]weight['"]: (?:np\.\w+\()?(?P<weight>[^ ,)}]+)""")
     if found.null_count == len(found):
         return edges
     return edges.append_column("weight", pc.struct_field(found, "weight").fill_null("1"))

@@ -28,8 +28,4 @@ def _prepare(spec: FitSpec, inputs: Inputs) -> JobOrder:
     table = inputs.table(spec.table)
     graph = None if spec.graph is None else inputs.graph(spec.graph)
     check_fit(spec, bind(spec, table, graph), inputs.store.limits)
-    ids = {
-        "table": inputs.keep(spec.table),
-        "graph": None if spec.graph is None else inputs.keep(spec.graph),
-    }
-    return JobOrder(spec.model_dump(mode="json", exclude_unset=True, exclude=set(ids)) | ids)
+    return JobOrder(inputs.queued(spec))

@@ -104,15 +104,6 @@ def read_nodes(spec: SimulationSpec, inputs: Inputs) -> SimulationNodes:
     return bind_nodes(spec, inputs.graph(spec.graph), table)
 
 
-def queued_request(spec: SimulationSpec, inputs: Inputs) -> dict[str, object]:
-    """The request with ids in place of the inline bodies that `read_nodes` read."""
-    ids = {
-        "graph": None if spec.graph is None else inputs.keep(spec.graph),
-        "table": None if spec.table is None else inputs.keep(spec.table),
-    }
-    return spec.model_dump(mode="json", exclude_unset=True, exclude=set(ids)) | ids
-
-
 def _prepare(spec: SimulationSpec, inputs: Inputs) -> JobOrder:
     check_simulation(spec, read_nodes(spec, inputs), inputs.store.limits)
-    return JobOrder(queued_request(spec, inputs))
+    return JobOrder(inputs.queued(spec))

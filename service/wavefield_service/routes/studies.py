@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from wavefield_service.bodies import StrictRoute
 from wavefield_service.documentation import JOB_REPLIES, request_body
-from wavefield_service.routes.simulations import queued_request, read_nodes
+from wavefield_service.routes.simulations import read_nodes
 from wavefield_service.schemas import JobStatus
 from wavefield_service.starting import IdempotencyKey, Inputs, JobOrder, Prefer, start_job
 from wavefield_store.specs.study import StudySpec
@@ -47,4 +47,4 @@ async def start_study(
 def _prepare(spec: StudySpec, inputs: Inputs) -> JobOrder:
     n_parts = spec.plan(read_nodes(spec.simulation, inputs).graph, inputs.store.limits)
     request = spec.model_dump(mode="json", exclude_unset=True, exclude={"simulation"})
-    return JobOrder(request | {"simulation": queued_request(spec.simulation, inputs)}, n_parts)
+    return JobOrder(request | {"simulation": inputs.queued(spec.simulation)}, n_parts)

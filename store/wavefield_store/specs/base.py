@@ -26,6 +26,9 @@ class EstimatorSpec(Spec):
     def check(self, sample: Sample, context: FitContext) -> None:
         """Raise InvalidInput for what can be refused at a glance, before a job is queued."""
 
+    def check_values(self, sample: Sample) -> None:
+        """The same for what the values decide. A study skips this: it has drawn none yet."""
+
     @abstractmethod
     def fit(self, sample: Sample, context: FitContext) -> Fit:
         """Fit the estimator to a sample that passed `check`."""

@@ -10,11 +10,12 @@ from pydantic import Field, StrictInt, ValidationError
 from wavefield_core.errors import InvalidInput
 from wavefield_core.graphs.build import build_lattice, count_lattice_edges, nearest_neighbours
 from wavefield_core.graphs.graph import Graph
-from wavefield_store.columns import as_ids, as_numbers, place
+from wavefield_store.columns import as_ids, as_numbers
 from wavefield_store.edges import check_ids_present
 from wavefield_store.graphs import NamedGraph, canonical_order, graph_from_edges
 from wavefield_store.join import check_ids_distinct
 from wavefield_store.limits import Limits
+from wavefield_store.origins import place
 from wavefield_store.specs.base import Spec
 from wavefield_store.store import Store
 from wavefield_store.tables import load_table, table_from_json

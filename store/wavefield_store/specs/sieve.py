@@ -1,21 +1,25 @@
 """The options of the wavelet sieve estimator."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field, field_validator
 
+from wavefield_core.errors import InvalidInput
 from wavefield_core.regression.data import Sample
 from wavefield_core.regression.fitted import Fit, FitContext
 from wavefield_core.regression.sieve.fit import fit_sieve
 from wavefield_core.regression.sieve.levels import MAX_LEVEL
 from wavefield_core.regression.sieve.model import MAX_COVARIATES, SieveModel
-from wavefield_core.regression.sieve.options import SieveOptions
+from wavefield_core.regression.sieve.options import MIN_ROWS, SieveOptions
 from wavefield_core.wavelets.scaling import refinement_mask
 from wavefield_store.specs.base import EstimatorSpec
+from wavefield_store.wording import counted, quoted
 
 EachAxis = Field(min_length=1, max_length=MAX_COVARIATES)
 Level = Annotated[int, Field(ge=0, le=MAX_LEVEL)]
 Interval = Annotated[list[float], Field(min_length=2, max_length=2)]
+Factor = Annotated[int, Field(ge=2, le=1000)]
 MatrixRow = Annotated[list[Annotated[int, Field(ge=-1000, le=1000)]], EachAxis]
 
 
@@ -32,12 +36,12 @@ class SieveSpec(EstimatorSpec):
     level: Level | Annotated[list[Level], EachAxis] | Literal["auto", "rule"] = "auto"
     """The resolution j, which halves each axis j times; or one for each covariate. `auto` chooses
     by cross-validation on connected blocks of the graph, and `rule` takes 2^j near n^(1/(d+2r))."""
-    domain: Annotated[list[Interval], EachAxis] | None = None
-    """[lower, upper] for each covariate; by default the range of the data. Rows outside it are
-    not learned from, and are predicted as at its edge."""
-    dilation: Annotated[int, Field(ge=2, le=1000)] | Annotated[list[MatrixRow], EachAxis] = 2
+    domain: Interval | Annotated[list[Interval], EachAxis] | None = None
+    """[lower, upper] for all covariates, or one for each; by default the range of the data. Rows
+    outside it are not learned from, and are predicted as at its edge."""
+    dilation: Factor | Annotated[list[Factor], EachAxis] | Annotated[list[MatrixRow], EachAxis] = 2
     """The integer matrix M that takes one level to the next, with all eigenvalues above 1 in
-    modulus. A number stands for that multiple of the identity."""
+    modulus. A number stands for that multiple of the identity, and a flat list for a diagonal."""
     truncation: float | None = Field(None, gt=0, le=1e12)
     """The c that bounds the estimate to c·log(n) standard deviations around the mean response.
     By default 1, or as much more as keeps every observed response within the bound."""
@@ -53,23 +57,43 @@ class SieveSpec(EstimatorSpec):
         refinement_mask(wavelet)
         return wavelet
 
-    @property
-    def _options(self) -> SieveOptions:
+    def _options(self, sample: Sample) -> SieveOptions:
+        """With the short forms of `domain` and `dilation` written out."""
+        domain: Any = self.domain
+        dilation: Any = self.dilation
+        if domain is not None and not isinstance(domain[0], list):
+            domain = [domain] * len(sample.covariates)
+        if isinstance(dilation, list) and not isinstance(dilation[0], list):
+            dilation = np.diag(dilation).tolist()
         return SieveOptions(
             self.wavelet,
             self.level,
-            self.domain,
-            self.dilation,
+            domain,
+            dilation,
             self.truncation,
             self.cutoff,
             self.smoothness,
         )
 
     def check(self, sample: Sample, context: FitContext) -> None:
-        self._options.check(sample, context.max_basis_size)
+        self._options(sample).check(sample, context.max_basis_size)
+
+    def check_values(self, sample: Sample) -> None:
+        domain = self._options(sample).domain or ()
+        inside = sample.response.present
+        for covariate, (low, high) in zip(sample.covariates, domain, strict=False):
+            values = covariate.values
+            inside = inside & (values >= low) & (values <= high)
+            if (count := int(np.count_nonzero(inside))) < MIN_ROWS:
+                raise InvalidInput(
+                    f"The sieve needs {MIN_ROWS} rows inside its domain, and has "
+                    f"{counted(count, 'row')} once {quoted(covariate.name)} must lie from {low:g} "
+                    f"to {high:g}. That column runs from {np.nanmin(values):g} to "
+                    f"{np.nanmax(values):g}: widen the domain, or leave it out."
+                )
 
     def expected_seconds(self, sample: Sample) -> float:
-        return self._options.expected_seconds(sample.n_rows, len(sample.covariates))
+        return self._options(sample).expected_seconds(sample.n_rows, len(sample.covariates))
 
     def fit(self, sample: Sample, context: FitContext) -> Fit:
-        return fit_sieve(sample, self._options, context)
+        return fit_sieve(sample, self._options(sample), context)
