@@ -44,6 +44,20 @@ def test_a_narrow_spike_is_not_taken_for_outliers():
     assert flat == pytest.approx(0, abs=0.05)
 
 
+@pytest.mark.parametrize("kind", ["long tails", "a noisy patch"])
+def test_a_few_wild_rows_are_not_taken_for_a_spike(kind):
+    fine = np.linspace(0.01, 0.99, 5000)[:, None]
+    for seed in range(8):
+        x, noise = draw(2000, seed=seed)
+        if kind == "long tails":
+            noise /= np.sqrt(np.random.default_rng([seed, 1]).chisquare(2, len(x)) / 2)
+        else:
+            noise[np.abs(x[:, 0] - 0.6) < 0.03] *= 5
+        columns = predict(fit(x, wave(x) + 0.4 * noise), fine)
+        assert np.abs(columns["mean"] - wave(fine)).max() < 0.3
+        assert columns["std_error"].max() < 0.3
+
+
 def test_an_oblique_edge_between_two_covariates_is_followed():
     def truth(x):
         return 2.0 * (x[:, 0] + 0.6 * x[:, 1] > 0.8)

@@ -82,7 +82,7 @@ def start_chain(rng, n_axes, weight):
 def run(chain, rng, covariance, mean, n_proposals):
     state = (chain.atoms, chain.rows, chain.spans, chain.gram, chain.moments, covariance, mean)
     data = (chain.points, chain.weights, chain.totals, atoms.PROFILES, chain.bounds)
-    atoms.advance(*state, *data, rng.random((n_proposals, atoms.N_LUCK)))
+    atoms.advance(*state, *data, rng.random((n_proposals, atoms.N_LUCK)), 0.0, 1.0)
 
 
 @pytest.mark.parametrize("n_axes", [1, 2])

@@ -159,7 +159,7 @@ N_LUCK = N_FEATURES + 5
 
 @kernel(
     "(f8[:, ::1], f8[:, ::1], i8[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1], f8[::1], "
-    "f8[:, ::1], f8[::1], f8[::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])",
+    "f8[:, ::1], f8[::1], f8[::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8, f8)",
     fastmath=True,
 )
 def advance(
@@ -176,12 +176,15 @@ def advance(
     profiles: Floats,
     bounds: Floats,
     luck: Floats,
+    toll: float,
+    few: float,
 ) -> None:
     """Make one proposal for each row of uniform numbers in `luck`, updating the state in place.
 
     Slot k holds `atoms[k]`, whose values at the points are `rows[k]` within `spans[k]`. The data
     are each point's `weights` and weighted `totals`. Free slots are zero in the posterior's
-    `covariance` and `mean`.
+    `covariance` and `mean`. An atom whose weighted squares sum to much less than `few` must earn
+    a further `toll` of log evidence.
     """
     size = len(mean)
     values, weighted = np.empty(len(weights)), np.empty(len(weights))
@@ -204,7 +207,8 @@ def advance(
             leaving[k] = covariance[slot, k]
         if not birth:
             spread = leaving[slot]
-            gain = _ENTRY_PRICE - 0.5 * (level**2 / spread + np.log(spread) - atoms[slot, LOUDNESS])
+            gain = _ENTRY_PRICE + toll / (1 + (gram[slot, slot] / few) ** 2)
+            gain -= 0.5 * (level**2 / spread + np.log(spread) - atoms[slot, LOUDNESS])
         start, stop, energy, moment, precision, score = 0, 0, 0.0, 0.0, 1.0, 0.0
         if not death:
             for feature in range(N_FEATURES):
@@ -227,7 +231,7 @@ def advance(
             precision += np.exp(-atom[LOUDNESS])
             score = moment - _dot(cross, mean, 0, size) + overlap * level
             gain += 0.5 * (score**2 / precision - np.log(precision) - atom[LOUDNESS])
-            gain -= _ENTRY_PRICE
+            gain -= _ENTRY_PRICE + toll / (1 + (energy / few) ** 2)
         if not np.log(chances[2]) < gain:
             continue
         if not birth:

@@ -11,6 +11,8 @@ from wavefield_core.regression.adaptive.shrinkage import Block, Posterior
 
 _MAX_ATOMS = 120
 _PROPOSALS_AN_EPOCH = 250
+# An atom is a needle if it rests on no more than this many rows, or this share of them.
+_FEW_ROWS, _FEW_SHARE = 2, 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,10 @@ class Cells:
 
 
 class Chain:
-    """The arrays that `atoms.advance` works on. The first slots hold the smooth functions."""
+    """The arrays that `atoms.advance` works on. The first slots hold the smooth functions.
+
+    A needle must earn `toll` more log evidence than other atoms.
+    """
 
     def __init__(
         self,
@@ -35,8 +40,9 @@ class Chain:
         variances: Floats,
         response: Floats,
         weights: Floats,
+        toll: float = 0.0,
     ) -> None:
-        self.points, self.n_rows = cells.points, len(response)
+        self.points, self.n_rows, self._toll = cells.points, len(response), toll
         self.weights = cells.total(weights)
         self.totals = cells.total(weights * response)
         self.energy = float(weights @ response**2)
@@ -62,6 +68,7 @@ class Chain:
         self.moments = np.pad(self.rows[:used] @ self.totals, (0, size - used))
         self.variances = np.pad(variances, (0, size - fixed))
         noise = 1 / np.median(weights)
+        self._few = max(_FEW_ROWS, _FEW_SHARE * self.n_rows) / (noise * weights.sum())
         loudness = np.log([0.5 * noise, 30 * max(noise, float(np.var(response)))])
         box: list[tuple[float, float]]
         if len(self.points) == 1:
@@ -101,7 +108,8 @@ class Chain:
         luck = rng.random((_PROPOSALS_AN_EPOCH, atoms.N_LUCK))
         state = (self.atoms, self.rows, self.spans, self.gram, self.moments, covariance, mean)
         data = (self.points, self.weights, self.totals)
-        atoms.advance(*state, *data, atoms.PROFILES, self.bounds, luck)
+        few = self.weights.sum() * self._few
+        atoms.advance(*state, *data, atoms.PROFILES, self.bounds, luck, self._toll, few)
         posterior, slots = self._posterior()
         explained = posterior.mean @ (self.moments[slots] + posterior.mean / posterior.variances)
         misfit = max(self.energy - float(explained), 1e-9 * self.energy, 1e-300)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import comb
 
 import numpy as np
+from scipy import ndimage
 
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.regression.adaptive import atoms
@@ -25,6 +26,13 @@ _NEEDED = 12.0
 _FAINT = 50.0
 # What the variance gains for each doubt an atom, along one covariate and along two.
 _INEXACT = {1: 1.0, 2: 0.5}
+# Atoms are slight beside the noise if they have less than this share of its variance.
+_SLIGHT = 0.03
+# A few rows from a long tail agree far more often than normal ones would, so a needle must earn
+# this much more log evidence, until the atoms have shown that m is rough.
+_TOLL = 10.0
+# The noise around a row is judged from this many rows.
+_PATCH = 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +94,13 @@ class Detail:
     def freedom(self) -> float:
         return float(np.mean([draw.freedom for draw in self._draws]))
 
+    def unrest(self, scores: Floats) -> Floats:
+        """By how much to multiply the variance in noisy patches too short for the scale to see."""
+        squares, local = np.minimum(scores[self._tour], 3) ** 2, np.empty(len(scores))
+        local[self._tour] = ndimage.uniform_filter1d(squares, _PATCH) / max(squares.mean(), 1e-12)
+        # Twice the average comes about by chance.
+        return np.maximum(local - 1, 1.0)
+
     def strangeness(self, response: Floats, residuals: Floats, spreads: Floats) -> Floats:
         """How many `spreads` each row lies from the fit or, if less, from the rows beside it.
 
@@ -129,12 +144,14 @@ class Detail:
             if (kept := slot_of[b.columns] >= 0).any()
         ]
         start = self._draws[-1].atoms if self._draws else np.empty((0, atoms.N_FEATURES))
-        chain = Chain(cells, start, weighted / mass, smooth.variances[rivals], response, weights)
+        strength = float(self.fitted.var() * np.median(weights)) / _SLIGHT
+        basis, toll = weighted / mass, _TOLL / (1 + strength)
+        chain = Chain(cells, start, basis, smooth.variances[rivals], response, weights, toll)
         if not self._draws:
             self._cool(chain, _FIRST_COOLING[len(self.axes)], rng)
         self._draws = []
         # Several modes are worth visiting only where the atoms are not slight beside the noise.
-        cycling = final and self.fitted.var() * np.median(weights) > 0.03
+        cycling = final and strength > 1
         for _ in range(_CYCLES if cycling else 1):
             if cycling:
                 self._cool(chain, 2 + 2 * chain.n_atoms // 3, rng)

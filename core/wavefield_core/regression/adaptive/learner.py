@@ -130,10 +130,11 @@ class Learner:
                 self.smooth.stiffen(axes)
                 self._refit_smooth(0)
             self.details[axes] = Detail(axes, self.places)
-        for detail in list(self.details.values()):
+        details = list(self.details.values())
+        for detail in details:
             detail.caution = caution
             self._advance(detail, final)
-        if self.details or self.crowds:
+        if details or self.crowds:
             self._refit_smooth(1)
 
     def _advance(self, detail: Detail, final: bool) -> None:
@@ -143,16 +144,16 @@ class Learner:
         before = smooth.posterior.mean[columns]
         response = unforeseen + detail.fitted + (before @ smooth.design[columns])[rows]
         spreads = np.sqrt(variances) * bulk(unforeseen / np.sqrt(variances))
-        weights = 1 / (
-            variances * self._inflation(detail.strangeness(response, unforeseen, spreads))
-        )
+        scores = detail.strangeness(response, unforeseen, spreads)
+        unrest = detail.unrest(scores) if self._robust else 1.0
+        weights = 1 / (variances * unrest * self._inflation(scores / np.sqrt(unrest)))
         self.residuals[rows] += detail.fitted
         after = detail.sample(smooth, columns, response, weights, self._rng, final=final)
         self._shift_smooth(columns, after - before)
-        if detail.freedom < 0.5 and not final:
-            del self.details[detail.axes]
-        else:
+        if detail.freedom >= 0.5:
             self.residuals[rows] -= detail.fitted
+        else:
+            del self.details[detail.axes]
 
     def fit_errors(self, *, rescale: bool = False, stride: int | None = None) -> None:
         """Revise the outliers and, as asked, the scale at x and the dependence, to a `stride`."""
