@@ -25,6 +25,9 @@ def test_the_sieve_takes_one_domain_for_all_axes_and_a_diagonal(client):
         ({"domain": [[0, 1], [5, 6]]}, "0 rows once 'z' must lie from 5 to 6"),
         ({"domain": [1, 0]}, "lower end first"),
         ({"dilation": [2, 3, 4]}, "dilation has length 3"),
+        ({"dilation": [1, 2]}, "dilation.0: input should be greater than or equal to 2."),
+        ({"domain": [[0, 1], None]}, "domain.1: input should be a valid list."),
+        ({"domain": 1}, "domain: give [lower, upper]"),
     ],
 )
 def test_a_sieve_that_cannot_be_fitted_is_not_queued(client, options, message):

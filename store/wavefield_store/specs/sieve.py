@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Discriminator, Field, Tag, field_validator
 
 from wavefield_core.errors import InvalidInput
 from wavefield_core.regression.data import Sample
@@ -23,6 +23,29 @@ Factor = Annotated[int, Field(ge=2, le=1000)]
 MatrixRow = Annotated[list[Annotated[int, Field(ge=-1000, le=1000)]], EachAxis]
 
 
+def _form(value: object) -> str:
+    """Choosing the form first keeps an error from listing what each other form would want."""
+    if not isinstance(value, list):
+        return "single"
+    return "nested" if value and isinstance(value[0], list) else "flat"
+
+
+Domain = Annotated[
+    Annotated[Interval, Tag("flat")] | Annotated[list[Interval], EachAxis, Tag("nested")],
+    Discriminator(
+        _form,
+        custom_error_type="domain_form",
+        custom_error_message="give [lower, upper], or a list of such pairs",
+    ),
+]
+Dilation = Annotated[
+    Annotated[Factor, Tag("single")]
+    | Annotated[list[Factor], EachAxis, Tag("flat")]
+    | Annotated[list[MatrixRow], EachAxis, Tag("nested")],
+    Discriminator(_form),
+]
+
+
 class SieveSpec(EstimatorSpec):
     """Truncated least squares on a wavelet's scaling functions at one level of resolution."""
 
@@ -36,10 +59,10 @@ class SieveSpec(EstimatorSpec):
     level: Level | Annotated[list[Level], EachAxis] | Literal["auto", "rule"] = "auto"
     """The resolution j, which halves each axis j times; or one for each covariate. `auto` chooses
     by cross-validation on connected blocks of the graph, and `rule` takes 2^j near n^(1/(d+2r))."""
-    domain: Interval | Annotated[list[Interval], EachAxis] | None = None
+    domain: Domain | None = None
     """[lower, upper] for all covariates, or one for each; by default the range of the data. Rows
     outside it are not learned from, and are predicted as at its edge."""
-    dilation: Factor | Annotated[list[Factor], EachAxis] | Annotated[list[MatrixRow], EachAxis] = 2
+    dilation: Dilation = 2
     """The integer matrix M that takes one level to the next, with all eigenvalues above 1 in
     modulus. A number stands for that multiple of the identity, and a flat list for a diagonal."""
     truncation: float | None = Field(None, gt=0, le=1e12)
@@ -61,9 +84,9 @@ class SieveSpec(EstimatorSpec):
         """With the short forms of `domain` and `dilation` written out."""
         domain: Any = self.domain
         dilation: Any = self.dilation
-        if domain is not None and not isinstance(domain[0], list):
+        if _form(domain) == "flat":
             domain = [domain] * len(sample.covariates)
-        if isinstance(dilation, list) and not isinstance(dilation[0], list):
+        if _form(dilation) == "flat":
             dilation = np.diag(dilation).tolist()
         return SieveOptions(
             self.wavelet,
