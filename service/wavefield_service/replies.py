@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from wavefield_service.codecs.json_writer import json_pieces
 from wavefield_service.codecs.media import ARROW_STREAM, JSON, negotiate
@@ -44,9 +45,18 @@ def reply_type(request: Request) -> str:
 
 def table_reply(table: pa.Table, media_type: str, notes: Sequence[str] = ()) -> Response:
     if media_type == JSON and len(table) > 1 and table.nbytes > LARGEST_WHOLE_JSON:
-        return StreamingResponse(_in_turn(json_pieces(as_shown(table), notes)), media_type=JSON)
+        return _Pieces(_in_turn(json_pieces(as_shown(table), notes)), media_type=JSON)
     headers = {NOTES_HEADER: _notes_header(notes)} if notes and media_type != JSON else None
     return Response(write_table(table, media_type, list(notes)), 200, headers, media_type)
+
+
+class _Pieces(StreamingResponse):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["http_version"] != "1.0":
+            return await super().__call__(scope, receive, send)
+        # Some proxies speak HTTP/1.0, which has no chunks, and uvicorn would send them anyway.
+        pieces: list[Any] = [piece async for piece in self.body_iterator]
+        return await Response(b"".join(pieces), media_type=JSON)(scope, receive, send)
 
 
 async def _in_turn(pieces: Iterator[bytes | memoryview]) -> AsyncIterator[bytes | memoryview]:
