@@ -42,6 +42,7 @@ def assert_matches_dense(pattern, rng):
 
     assert_allclose(factor.solve(columns), inverse @ columns, atol=1e-9)
     assert_allclose(factor.solve(columns[:, 0]), inverse @ columns[:, 0], atol=1e-9)
+    assert_allclose(factor.solve(columns[:, :2]), inverse @ columns[:, :2], atol=1e-9)
     assert_allclose(factor.log_determinant, np.linalg.slogdet(dense)[1], atol=1e-9)
     assert_allclose(factor.inverse_diagonal(), np.diag(inverse), atol=1e-9)
     root, white = factor.colour(np.eye(len(dense))), factor.whiten(columns)

@@ -10,7 +10,7 @@ from wavefield_core.graphs.build import build_lattice
 from wavefield_core.graphs.concliques import conclique_labels
 from wavefield_core.graphs.graph import Graph
 from wavefield_core.graphs.lattice import Lattice, as_lattice
-from wavefield_core.graphs.spectrum import check_eta, spectrum
+from wavefield_core.graphs.spectrum import check_eta, radius_bounds, spectrum
 
 
 def graph_of(network):
@@ -32,6 +32,14 @@ def test_ends_match_the_dense_eigenvalues():
     for graph in [*map(graph_of, regular), graph_of(nx.path_graph(400)), *random_graphs(100)]:
         dense, ends = np.linalg.eigvalsh(graph.adjacency.toarray()), spectrum(graph)
         assert_allclose([ends.smallest, ends.largest], dense[[0, -1]], rtol=1e-10)
+
+
+def test_the_cheap_bounds_hold_and_close_in():
+    for graph in random_graphs(100):
+        radius = np.abs(np.linalg.eigvalsh(graph.adjacency.toarray())).max()
+        bounds = np.array(list(radius_bounds(graph)))
+        assert bounds.min() >= radius * (1 - 1e-12)
+        assert np.all(np.diff(bounds) <= 1e-12 * radius)
 
 
 def test_clustered_eigenvalues_are_found_and_err_on_the_safe_side():
