@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.support.adaptive import draw, fit, held_out, inside, numbers, predict, rmse
+from tests.support.adaptive import draw, fit, held_out, inside, numbers, planar, predict, rmse
 from wavefield_core.errors import InvalidInput, LimitExceeded
 from wavefield_core.regression.data import MISSING, UNSEEN, Categories, Curves, Query
 
@@ -185,6 +185,21 @@ def test_a_skewed_covariate_with_a_far_value_keeps_its_resolution():
     x[0] = 1e15
     new = np.geomspace(0.02, 50, 100)[:, None]
     assert rmse(predict(fit(x, y), new)["mean"], np.sin(np.log(new[:, 0]))) < 0.06
+
+
+def test_a_line_goes_on_into_the_tail_of_a_skewed_covariate():
+    x = np.exp(1.5 * draw(1000, seed=3)[1])[:, None]
+    fitted = fit(x, x[:, 0] + 0.3 * draw(1000)[1])
+    new = np.linspace(x.min(), x.max(), 200)
+    assert np.abs(predict(fitted, new[:, None])["mean"] - new).max() < 0.01 * x.max()
+    assert fitted.details["effective_degrees_of_freedom"] < 4
+
+
+def test_a_rare_corner_with_a_huge_effect_is_not_left_as_noise():
+    x, noise = draw(800, 4)
+    y = 10 * (x[:, 0] > 0.84) * (x[:, 1] > 0.84) + 3 * x[:, 1] + 0.3 * noise
+    corner = predict(fit(x, y, planar(800)), np.array([[0.93, 0.93, 0.5, 0.5]]))["mean"][0]
+    assert corner == pytest.approx(12.8, abs=2)
 
 
 @pytest.mark.parametrize("share", [0.003, 0.05, 0.15])

@@ -7,10 +7,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from tests.support.adaptive import draw, fit, held_out, inside, planar, predict, rmse
+from tests.support.adaptive import draw, fit, held_out, inside, numbers, planar, predict, rmse
 from wavefield_core.errors import InvalidInput
-from wavefield_core.graphs.blocks import connected_split
+from wavefield_core.graphs.blocks import connected_blocks, connected_split
 from wavefield_core.graphs.graph import Graph
+from wavefield_core.regression.data import Categories
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -124,6 +125,27 @@ def test_a_graph_whose_factor_fills_in_is_still_used():
     columns = held_out(x, y, graph, hidden)
     assert rmse(columns["prediction"], y[hidden]) < 0.8 * rmse(columns["mean"], y[hidden])
     assert 0.92 < inside(columns, y[hidden]).mean() < 0.98
+
+
+def test_a_field_that_multiplies_m_does_not_swallow_it():
+    x, noise = draw(1500, 2)
+    field = smoothed(planar(1500), noise, 6)
+    y = np.exp(3 * x[:, 0] + x[:, 1] + 0.8 * field / field.std())
+    mean = predict(fit(x, y, planar(1500)), x)["mean"]
+    assert np.polyfit(mean, y, 1)[0] == pytest.approx(1, abs=0.25)
+
+
+def test_districts_of_neighbours_get_their_own_effects():
+    graph = planar(2000)
+    x, noise = draw(2000, strength=0.9)
+    codes = connected_blocks(graph, 100)
+    truth = np.random.default_rng(1).standard_normal(100)[codes]
+    x[:, 0] += 0.3 * truth
+    truth += 3 * x[:, 0]
+    covariates = (*numbers(x), Categories("district", codes, tuple(map(str, range(100)))))
+    columns = predict(fit(covariates, truth + 0.7 * noise, graph), covariates)
+    assert rmse(columns["mean"], truth) < 0.3
+    assert inside(columns, truth, "mean_").mean() > 0.88
 
 
 NOISES = {

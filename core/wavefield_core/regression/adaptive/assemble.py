@@ -11,12 +11,11 @@ from wavefield_core.regression.adaptive.errors import freedom_left
 from wavefield_core.regression.adaptive.learner import Learner
 from wavefield_core.regression.adaptive.model import NORMAL_QUANTILES, AdaptiveModel, Noise
 from wavefield_core.regression.adaptive.neighbourhood import Neighbourhood
-from wavefield_core.regression.adaptive.smooth import Smooth
+from wavefield_core.regression.adaptive.smooth import SAMPLED_ROWS, Smooth
 from wavefield_core.regression.adaptive.tables import Table, TableSum, occupancy
 from wavefield_core.regression.data import Sample
 
 _SHARED_ERRORS = 14
-_SAMPLED_ROWS = 4000
 _DRIFT_COVARIATES = 10
 # A field whose κ is below this varies over ten steps or more.
 _LONG_RANGE = 0.01
@@ -79,7 +78,7 @@ def _smooth_tables(smooth: Smooth, caution: float) -> tuple[Floats, list[Table]]
     cancel between correlated covariates. What is left counts as independent between terms.
     """
     mean, covariance = smooth.posterior.mean, caution * smooth.posterior.covariance
-    design = smooth.design[:, :: -(-smooth.design.shape[1] // _SAMPLED_ROWS)]
+    design = smooth.design[:, :: -(-smooth.design.shape[1] // SAMPLED_ROWS)]
     spreads = np.sqrt(covariance.diagonal())
     values, vectors = np.linalg.eigh(covariance / spreads / spreads[:, None])
     root = spreads[:, None] * vectors * np.sqrt(np.maximum(values, 0.0))

@@ -4,7 +4,10 @@ import numpy as np
 
 from wavefield_core.arrays import Floats
 from wavefield_core.regression.adaptive.axes import Axis
+from wavefield_core.regression.adaptive.errors import Errors
 from wavefield_core.regression.adaptive.tables import Table
+
+_PROBES = 16
 
 
 class Crowd:
@@ -14,9 +17,22 @@ class Crowd:
         self._effects = np.zeros(len(axis.knots))
         self.freedom = 0.0
 
-    def refit(self, residuals: Floats, weights: Floats) -> Floats:
+    def clarity(self, errors: Errors, rng: np.random.Generator) -> Floats:
+        """The share of each level's information that is left when its rows are neighbours.
+
+        The field can mimic a level such as a postal district. Random signs probe how well.
+        """
+        if not errors.dependence:
+            return np.ones(len(self._effects))
+        joint = np.zeros(len(self._effects))
+        for signs in rng.choice([-1.0, 1.0], (_PROBES, len(joint))):
+            joint += signs * np.bincount(self._levels, errors.precision(signs[self._levels]))
+        joint /= _PROBES
+        return np.asarray(np.clip(joint / np.bincount(self._levels, errors.weights), 0.02, 1.0))
+
+    def refit(self, residuals: Floats, weights: Floats, clarity: Floats) -> Floats:
         """Refit to working residuals, and return the change in the fitted values."""
-        mass = np.bincount(self._levels, weights)
+        mass = clarity * np.bincount(self._levels, weights)
         means = self._effects + np.bincount(self._levels, weights * residuals) / mass
         means -= means.mean()
         priors = np.geomspace(1e-3 / mass.mean(), max(4 * means.var(), 1 / mass.mean()), 40)

@@ -97,8 +97,8 @@ def _learn(learner: Learner, sample: Sample, interactions: bool, context: FitCon
     if network and n_rows <= _MOST_FOR_HEDGING:
         regions = connected_blocks(network.graph, _REGIONS, observed=sample.response.present)
         learner.hedge(regions[network.observed])
-    flexible = interactions and len(learner.axes) > 1 and learner.linear_share < 0.2
-    if flexible and n_rows >= _FEWEST_FOR_TREES:
+    learner.centre_field()
+    if interactions and len(learner.axes) > 1 and n_rows >= _FEWEST_FOR_TREES:
         learner.fit_trees()
     learner.errors.fit_unit(learner.residuals, learner.freedom)
     context.progress(0.8)

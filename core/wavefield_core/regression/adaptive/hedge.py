@@ -13,13 +13,14 @@ from wavefield_core.regression.adaptive.smooth import Smooth
 
 @dataclass(frozen=True, eq=False)
 class Hedge:
-    """The linear fit's `share`, and how its coefficients differ from those of the curves.
+    """The linear fit's `share`, how its coefficients differ from the curves', and their `freedom`.
 
     `scores` are the blend's standardised errors at each row, while its region was left out.
     """
 
     share: float
     difference: Floats
+    freedom: Floats
     scores: Floats
 
 
@@ -36,9 +37,9 @@ def linear_hedge(
     lines, weights = smooth.design[straight], errors.plain_weights
     ridge = np.full(len(lines), 1 / np.median(weights))
 
-    def least_squares(kept: Flags) -> Floats:
+    def least_squares(kept: Flags) -> Posterior:
         weighted = lines * (weights * kept)
-        return Posterior(weighted @ lines.T, weighted @ response, ridge).mean
+        return Posterior(weighted @ lines.T, weighted @ response, ridge)
 
     misses, variances = np.empty((2, len(response))), np.empty(len(response))
     for region in np.unique(regions):
@@ -49,14 +50,17 @@ def linear_hedge(
             weighted @ smooth.design.T, weighted @ (response - detail), smooth.variances
         )
         posterior.learn(smooth.blocks)
-        left = response - np.array(
-            [posterior.mean @ smooth.design + detail, least_squares(~held) @ lines]
-        )
+        both = [posterior.mean @ smooth.design + detail, least_squares(~held).mean @ lines]
+        # A far row that the model would hold in bounds must not decide the matter.
+        left = response - np.clip(both, response.min(), response.max())
         misses[:, held] = (left - blind.explained(left))[:, held]
         variances[held] = blind.variances_unweighted()[1][held]
     gains = weights * (misses[1] ** 2 - misses[0] ** 2)
     advantage = gains.sum() / (gains.std() * len(gains) ** 0.5 + 1e-300)
-    difference = -smooth.posterior.mean
-    difference[straight] += least_squares(np.ones(len(response), np.bool_))
+    linear = least_squares(np.ones(len(response), np.bool_))
+    difference, freedom = -smooth.posterior.mean, np.zeros(len(smooth.design))
+    difference[straight] += linear.mean
+    freedom[straight] = linear.freedom
     share = float(special.ndtr(1 - advantage))
-    return Hedge(share, difference, np.array([1 - share, share]) @ misses / np.sqrt(variances))
+    scores = np.array([1 - share, share]) @ misses / np.sqrt(variances)
+    return Hedge(share, difference, freedom, scores)

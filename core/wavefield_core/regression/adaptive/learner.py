@@ -17,10 +17,12 @@ from wavefield_core.regression.adaptive.hedge import linear_hedge
 from wavefield_core.regression.adaptive.roughness import rough_axes
 from wavefield_core.regression.adaptive.scale import Scale
 from wavefield_core.regression.adaptive.search import FINE, Likelihood
-from wavefield_core.regression.adaptive.smooth import Smooth
+from wavefield_core.regression.adaptive.shrinkage import Posterior
+from wavefield_core.regression.adaptive.smooth import SAMPLED_ROWS, Smooth
 from wavefield_core.regression.adaptive.trees import Forest, boost
 
 _MAX_ROUGH_PAIRS = 2
+_CROWD_TURNS = 4
 
 
 class Learner:
@@ -106,13 +108,20 @@ class Learner:
     def _interactions(self) -> list[tuple[int, ...]]:
         return [term.axes for term in self.smooth.columns if len(term.axes) == 2]
 
+    def _fit_crowds(self) -> None:
+        """Take turns with the smooth terms, since a category may go with a covariate."""
+        clarities = [crowd.clarity(self.errors, self._rng) for crowd in self.crowds]
+        for _ in range(_CROWD_TURNS if self.crowds else 0):
+            for crowd, clarity in zip(self.crowds, clarities, strict=True):
+                unforeseen, variances = self.errors.leave_one_out(self.residuals)
+                scores = unforeseen / np.sqrt(variances)
+                weights = 1 / (variances * self._inflation(scores / bulk(scores)))
+                self.residuals -= crowd.refit(unforeseen, weights, clarity)
+            self._refit_smooth(0)
+
     def fit_details(self, *, final: bool) -> None:
         """Open a chain wherever the residuals are rough, and advance every open chain."""
-        for crowd in self.crowds:
-            unforeseen, variances = self.errors.leave_one_out(self.residuals)
-            scores = unforeseen / np.sqrt(variances)
-            weights = 1 / (variances * self._inflation(scores / bulk(scores)))
-            self.residuals -= crowd.refit(unforeseen, weights)
+        self._fit_crowds()
         singles = [(k,) for k in range(len(self.axes))]
         closed = [axes for axes in self._interactions() + singles if axes not in self.details]
         working = self.errors.leave_one_out(self.residuals)
@@ -188,9 +197,37 @@ class Learner:
         change = self.linear_share * hedge.difference
         self._shift_smooth(np.arange(len(change)), change)
         self.smooth.posterior.covariance += np.outer(change, change) / 2
+        freedom = self.smooth.posterior.freedom
+        freedom += self.linear_share * (hedge.freedom - freedom)
+
+    def centre_field(self) -> None:
+        """Give m the field's average, which the scale has turned into a function of x.
+
+        Where the errors multiply m, as with prices, a field that does not average zero can
+        stand in for the effects, and the likelihood hardly objects.
+        """
+        errors, smooth = self.errors, self.smooth
+        if not (errors.dependence and errors.dependence.exponent) or errors.scale.std() < 0.05:
+            return
+        field = errors.explained(self.residuals) / errors.field_scale
+        average = np.average(field, weights=errors.field_scale)
+        if abs(average) < 0.2 * field.std():
+            return
+        rows = slice(None, None, -(-len(field) // SAMPLED_ROWS))
+        design = smooth.design[:, rows]
+        weighted = design * (rows.step * errors.weights[rows] * errors.scale[rows])
+        gram, moments = weighted @ design.T, average * weighted @ errors.field_scale[rows]
+        learned = Posterior(gram, moments, smooth.variances)
+        learned.learn(2 * smooth.blocks)
+        shift = Posterior(gram, moments, learned.variances)
+        self._shift_smooth(np.arange(len(gram)), shift.mean)
+        smooth.posterior.freedom = np.maximum(smooth.posterior.freedom, shift.freedom)
+        smooth.posterior.covariance += np.outer(shift.mean, shift.mean) / 16
 
     def fit_trees(self) -> None:
-        if boosted := boost(self.places, self.residuals, self.errors, self._rng):
+        # Where curves did not carry over to new regions, trees must make a stronger case.
+        bar = 1.5 + 1.5 * self.linear_share
+        if boosted := boost(self.places, self.residuals, self.errors, bar, self._rng):
             self.forest, self.tree_freedom = boosted.forest, boosted.freedom
             slight = boosted.fitted.var() < 0.05 * self.residuals.var()
             self.residuals -= boosted.fitted

@@ -198,7 +198,8 @@ def _finish(
         if len(out) == 3:
             continue
         # Beyond the data m is held level, while the truth may go on changing.
-        variance = sums[row, 1] + trees + 12 * signal * min(excess[row], 1.0) ** 2
+        variance = sums[row, 1] + 12 * signal * min(excess[row], 1.0) ** 2
+        variance += trees * np.exp(log_variance)
         # The field makes up for most of an error in the level, so a prediction has less doubt.
         exposure = field[row, EXPOSURE]
         variance, doubt = variance + level[1], variance + exposure**2 * level[1]

@@ -15,6 +15,8 @@ from wavefield_core.threads import thread_map
 Precision = Callable[[Floats], Floats]
 
 LEVEL_VARIANCE = 100.0
+# Enough rows to tell how the basis functions overlap.
+SAMPLED_ROWS = 4000
 
 
 def gram_of(design: Floats, precision: Precision) -> Floats:

@@ -69,13 +69,19 @@ def _centred(values: Floats, places: Floats) -> Floats:
     return np.vstack([centred, np.zeros(values.shape[1])])
 
 
-def _line(axis: Axis, places: Floats) -> Floats:
-    """The covariate itself at unit variance, level beyond fences that only outliers pass."""
+def _lines(axis: Axis, places: Floats) -> list[Floats]:
+    """The covariate at unit variance; if it has far values, also held level beyond fences.
+
+    The data choose between the two: far values may be mistakes, or the tail of a skewed law.
+    """
     knots = axis.knots / np.abs(axis.knots).max()
     low, high = np.quantile(knots, [0.1, 0.9], method="nearest")
-    knots = np.clip(knots, low - 3 * (high - low), high + 3 * (high - low))
-    line = np.interp(np.linspace(0, 1, _CURVE_STEPS), axis.places, knots)
-    return np.asarray((line - knots.mean()) / np.nanstd(np.interp(places, axis.places, knots)))
+    fenced = np.clip(knots, low - 3 * (high - low), high + 3 * (high - low))
+    return [
+        np.interp(np.linspace(0, 1, _CURVE_STEPS), axis.places, values - values.mean())
+        / np.nanstd(np.interp(places, axis.places, values))
+        for values in ([knots] if np.array_equal(fenced, knots) else [fenced, knots])
+    ]
 
 
 def main_term(index: int, axis: Axis, places: Floats, n_modes: int) -> Term | None:
@@ -89,16 +95,16 @@ def main_term(index: int, axis: Axis, places: Floats, n_modes: int) -> Term | No
             table, (Block(np.arange(n_values), np.ones((1, n_values)), 0.3, "levels"),), n_modes
         )
     parts, blocks = [np.empty((_CURVE_STEPS + 1, 0))], []
-    if n_values >= 2:
-        parts.append(_centred(_line(axis, places)[:, None], places))
-        blocks.append(_single(0, 0.2, "line"))
+    for line in _lines(axis, places) if n_values >= 2 else []:
+        parts.append(_centred(line[:, None], places))
+        blocks.append(_single(len(blocks), 0.2, "line"))
     if n_values >= 3:
         n_modes = min(n_modes, 2 * (n_values - 1))
         order = np.maximum(np.arange(1.0, n_modes + 1), 2)
         bells = [np.exp(-((order / scale) ** 2)) for scale in (2, 3, 4.5, 7, 12) if scale < n_modes]
         parts.append(_centred(_modes()[:, :n_modes], places))
         spectra = _normalised([*bells, order**-4, order**-2])
-        blocks.append(Block(np.arange(1, n_modes + 1), spectra, 0.7, "curve"))
+        blocks.append(Block(len(blocks) + np.arange(n_modes), spectra, 0.7, "curve"))
     missing = np.isnan(places).mean()
     if 0 < missing < 1:
         blocks.append(_single(sum(part.shape[1] for part in parts), 0.3, "missing"))

@@ -87,9 +87,9 @@ class _Run:
 
 
 def boost(
-    places: Floats, residuals: Floats, errors: Errors, rng: np.random.Generator
+    places: Floats, residuals: Floats, errors: Errors, bar: float, rng: np.random.Generator
 ) -> Boosted | None:
-    """Boost on the generalised least squares loss; None unless held-out rows clearly gain."""
+    """Boost on what the other rows cannot foresee; None unless held-out rows gain `bar` errors."""
     n_rows = len(residuals)
     bins = binned(places)
     by_row = np.ascontiguousarray(bins.T)
@@ -97,7 +97,10 @@ def boost(
     n_runs, n_folds = (4, 4) if n_rows < 5000 else (1, 8)
     shuffled = rng.permutation(n_rows)
     runs = [_Run(np.sort(shuffled[k::n_folds]), n_rows) for k in range(n_runs)]
-    start, weights = errors.leave_one_out(residuals)[0], errors.weights
+    start, variances = errors.leave_one_out(residuals)
+    # The scale also grows where m has missed something, so here it must not discount a row.
+    weights = errors.weights * variances / errors.variances
+    weights /= np.average(variances, weights=weights) * weights.mean()
     prior = _PRIOR_ROWS * float(np.median(weights))
     working = [start.copy() for _ in runs]
 
@@ -129,7 +132,7 @@ def boost(
         if n_trees - n_best >= _TREES_A_SOLVE * (_PATIENCE if n_best else 2):
             break
     gains = first - best
-    if gains.sum() <= 1.5 * gains.std() * len(gains) ** 0.5:
+    if gains.sum() <= bar * gains.std() * len(gains) ** 0.5:
         return None
     chosen = [tree for run in runs for tree in run.trees[:n_best]]
     features, thresholds, leaves = (np.concatenate(part) for part in zip(*chosen, strict=True))
@@ -140,6 +143,7 @@ def boost(
     kept = inside.mean() / np.mean(weights * start**2) * first.mean() / best.mean()
     flattery = float(np.clip((1 - kept) / (1 + kept), 0.0, 0.5))
     variance = flattery / float(np.mean(weights)) + 0.25 * float(fitted.var())
+    variance /= float(np.mean(errors.scale**2))
     return Boosted(Forest(features, thresholds, leaves, variance), fitted, flattery * n_rows)
 
 
