@@ -24,7 +24,7 @@ def details_of(model: AdaptiveModel, learner: Learner, sample: Sample) -> dict[s
         "effective_degrees_of_freedom": learner.freedom,
         "residual_rmse": model.unit * _root_mean_square(learner.residuals),
         "noise_sd": model.unit * variance**0.5,
-        "linear_share": learner.linear_share,
+        "linear_share": round(learner.linear_share, 4),
         "n_outliers": int(np.count_nonzero(errors.outlying)),
     }
     if sample.graph is None:

@@ -94,7 +94,8 @@ def main_term(index: int, axis: Axis, places: Floats, n_modes: int) -> Term | No
         return Term(
             table, (Block(np.arange(n_values), np.ones((1, n_values)), 0.3, "levels"),), n_modes
         )
-    parts, blocks = [np.empty((_CURVE_STEPS + 1, 0))], []
+    parts = [np.empty((_CURVE_STEPS + 1, 0))]
+    blocks: list[Block] = []
     for line in _lines(axis, places) if n_values >= 2 else []:
         parts.append(_centred(line[:, None], places))
         blocks.append(_single(len(blocks), 0.2, "line"))
