@@ -195,6 +195,14 @@ def test_a_line_goes_on_into_the_tail_of_a_skewed_covariate():
     assert fitted.details["effective_degrees_of_freedom"] < 4
 
 
+def test_one_far_row_with_an_absurd_response_does_not_set_a_slope():
+    x, noise = draw(1000, seed=1)
+    y = np.sin(6 * x[:, 0]) + 0.3 * noise
+    x[0], y[0] = 30, 50
+    between = predict(fit(x, y), np.array([[1.0], [15.0], [25.0]]))["mean"]
+    assert np.abs(between).max() < 1.5
+
+
 def test_a_rare_corner_with_a_huge_effect_is_not_left_as_noise():
     x, noise = draw(800, 4)
     y = 10 * (x[:, 0] > 0.84) * (x[:, 1] > 0.84) + 3 * x[:, 1] + 0.3 * noise

@@ -13,6 +13,7 @@ from wavefield_core.regression.adaptive.tables import Table, occupancy
 
 MAX_MODES = 24
 _CURVE_STEPS = 129
+_FEWEST_IN_A_TAIL = 5
 _SURFACE_STEPS = 33
 
 
@@ -70,17 +71,18 @@ def _centred(values: Floats, places: Floats) -> Floats:
 
 
 def _lines(axis: Axis, places: Floats) -> list[Floats]:
-    """The covariate at unit variance; if it has far values, also held level beyond fences.
+    """The covariate at unit variance, level beyond fences; also without, if a tail lies there.
 
-    The data choose between the two: far values may be mistakes, or the tail of a skewed law.
+    The data choose between the two. A few far rows are no tail: they would set its slope alone.
     """
     knots = axis.knots / np.abs(axis.knots).max()
     low, high = np.quantile(knots, [0.1, 0.9], method="nearest")
     fenced = np.clip(knots, low - 3 * (high - low), high + 3 * (high - low))
+    n_far = np.count_nonzero(np.interp(places, axis.places, np.abs(knots - fenced)) > 0)
     return [
         np.interp(np.linspace(0, 1, _CURVE_STEPS), axis.places, values - values.mean())
         / np.nanstd(np.interp(places, axis.places, values))
-        for values in ([knots] if np.array_equal(fenced, knots) else [fenced, knots])
+        for values in ([fenced, knots] if n_far >= _FEWEST_IN_A_TAIL else [fenced])
     ]
 
 
