@@ -81,7 +81,7 @@ def main() -> None:
         sys.exit(f"Port {port} is in use. Choose another, as in: make run PORT={port + 1}")
 
     url = f"http://127.0.0.1:{port}"
-    print("Starting Wavefield. The first start compiles for a minute or two.", flush=True)
+    print("Starting Wavefield. The first start compiles for up to a minute.", flush=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     service = subprocess.Popen(
         [Path(sys.executable).with_name("wavefield"), "serve", "--port", str(port)],

@@ -38,7 +38,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
         if not keys and not ipaddress.ip_address(address).is_loopback:
             keys = (store.generated_key(),)
             log.info("a key is needed on this address; `wavefield key` shows it")
-        log.info("starting; the first start after an install compiles for about a minute")
+        log.info("starting; the first start after an install compiles, which takes longer")
         with _server(store, keys) as server:
             url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
             listener.listen()
