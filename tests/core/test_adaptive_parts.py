@@ -22,6 +22,7 @@ from wavefield_core.regression.adaptive.errors import Errors
 from wavefield_core.regression.adaptive.search import Likelihood
 from wavefield_core.regression.adaptive.shrinkage import Block, Posterior
 from wavefield_core.regression.adaptive.tables import Table
+from wavefield_core.regression.adaptive.terms import main_term
 from wavefield_core.regression.adaptive.trees import Forest, binned
 from wavefield_core.regression.data import Numbers
 
@@ -68,6 +69,17 @@ def test_revising_priors_in_place_equals_solving_afresh(rng):
     assert_allclose(posterior.covariance, covariance, atol=1e-12)
     assert_allclose(posterior.mean, covariance @ moments, atol=1e-10)
     assert needed < 0.001 and unneeded > 0.5
+
+
+@pytest.mark.parametrize("n_rows", [300, 30_000])
+@pytest.mark.parametrize(("n_far", "n_lines"), [(0, 1), (1, 1), (4, 1), (5, 2)])
+def test_a_tail_of_five_rows_gets_a_line_of_its_own(n_rows, n_far, n_lines):
+    values = np.random.default_rng(0).random(n_rows)
+    values[:n_far] = 30 + np.arange(n_far)
+    covariate = Numbers("x", values)
+    axis = learn_axis(covariate)
+    term = main_term(0, axis, Placer([axis])([covariate])[0][0], 8)
+    assert sum(block.kind == "line" for block in term.blocks) == n_lines
 
 
 def start_chain(rng, n_axes, weight):

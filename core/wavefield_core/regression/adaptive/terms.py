@@ -77,8 +77,9 @@ def _lines(axis: Axis, places: Floats) -> list[Floats]:
     """
     knots = axis.knots / np.abs(axis.knots).max()
     low, high = np.quantile(knots, [0.1, 0.9], method="nearest")
-    fenced = np.clip(knots, low - 3 * (high - low), high + 3 * (high - low))
-    n_far = np.count_nonzero(np.interp(places, axis.places, np.abs(knots - fenced)) > 0)
+    lowest, highest = low - 3 * (high - low), high + 3 * (high - low)
+    fenced, seen = np.clip(knots, lowest, highest), np.interp(places, axis.places, knots)
+    n_far = np.count_nonzero((seen < lowest) | (seen > highest))
     return [
         np.interp(np.linspace(0, 1, _CURVE_STEPS), axis.places, values - values.mean())
         / np.nanstd(np.interp(places, axis.places, values))
