@@ -84,7 +84,7 @@ class Bands:
     inflation: float
     scores: Floats
     redundancy: float
-    unseen_bias: float = 0.0
+    unseen_bias: float
 
     def multiplier(self, level: float) -> float:
         """The score that a new row stays under with probability `level`."""
