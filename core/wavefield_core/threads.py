@@ -32,3 +32,9 @@ def thread_map(
         return [function(argument) for argument in arguments]
     with ThreadPoolExecutor(_allowance) as pool:
         return list(pool.map(function, arguments))
+
+
+def thread_slices(function: Callable[[slice], Result], length: int, step: int) -> list[Result]:
+    """`thread_map` over the consecutive slices, of `step` items at most, that cover `length`."""
+    starts = range(0, length, step)
+    return thread_map(function, (slice(start, min(start + step, length)) for start in starts))

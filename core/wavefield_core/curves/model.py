@@ -13,7 +13,7 @@ from wavefield_core.curves.inputs import CategoryInput, CurveInput, Input
 from wavefield_core.curves.local import join_columns
 from wavefield_core.regression.data import Query, Variable
 from wavefield_core.regression.fitted import Columns, Effect, Fitted, Prediction, Ragged
-from wavefield_core.threads import thread_map
+from wavefield_core.threads import thread_slices
 
 BLOCK_ROWS = 2048
 
@@ -40,14 +40,14 @@ class CurveModel(Fitted):
         return True
 
     def predict(self, query: Query, level: float | None = None) -> Prediction:
-        def block(start: int) -> Columns:
-            rows = np.arange(start, min(start + BLOCK_ROWS, query.n_rows))
+        def block(part: slice) -> Columns:
+            rows = np.arange(part.start, part.stop)
             return self._columns(tuple(x.take(rows) for x in query.covariates), level)
 
         if query.n_rows <= BLOCK_ROWS:
             columns = self._columns(query.covariates, level)
         else:
-            columns = join_columns(thread_map(block, range(0, query.n_rows, BLOCK_ROWS)))
+            columns = join_columns(thread_slices(block, query.n_rows, BLOCK_ROWS))
         notes = []
         if empty := np.count_nonzero(np.asarray(columns.pop("empty_window"))):
             notes.append(

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.compiled import kernel
-from wavefield_core.threads import thread_map
+from wavefield_core.threads import thread_slices
 
 # Distances that agree to this relative precision are equal but for rounding, and count as tied.
 TIE = 1e-11
@@ -49,16 +49,12 @@ class Index:
         )
         step = max(FEWEST_BLOCK_ROWS, BLOCK_VALUES // len(self.points))
 
-        def search(start: int) -> None:
-            block = slice(start, start + step)
-            rough, limits = self._shortlist(queries[block], shape[1], hidden, start, ball)
+        def search(block: slice) -> None:
+            rough, limits = self._shortlist(queries[block], shape[1], hidden, block.start, ball)
             outputs = found.rows[block], found.distances[block], found.in_ball[block]
             _rank(self.points, queries[block], rough, limits, float(ball), *outputs)
 
-        if len(queries) <= step:
-            search(0)
-        else:
-            thread_map(search, range(0, len(queries), step))
+        thread_slices(search, len(queries), step)
         return found
 
     def _shortlist(

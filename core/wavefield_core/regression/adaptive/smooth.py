@@ -9,7 +9,7 @@ import numpy as np
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.regression.adaptive.shrinkage import Posterior, pooled_idleness
 from wavefield_core.regression.adaptive.terms import Term
-from wavefield_core.threads import thread_map
+from wavefield_core.threads import thread_slices
 
 # Multiplies (..., n_rows) values by the inverse of the errors' covariance.
 Precision = Callable[[Floats], Floats]
@@ -24,12 +24,12 @@ def gram_of(design: Floats, precision: Precision) -> Floats:
     gram = np.empty((len(design),) * 2)
     width = int(np.clip(1_000_000 // design.shape[1], 8, 512))
 
-    def fill(start: int) -> None:
-        part = slice(start, start + width)
-        products = precision(design[part]) @ design[start:].T
-        gram[part, start:], gram[start:, part] = products, products.T
+    def fill(part: slice) -> None:
+        onwards = slice(part.start, None)
+        products = precision(design[part]) @ design[onwards].T
+        gram[part, onwards], gram[onwards, part] = products, products.T
 
-    thread_map(fill, range(0, len(design), width))
+    thread_slices(fill, len(design), width)
     return gram
 
 

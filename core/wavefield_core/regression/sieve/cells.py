@@ -7,7 +7,7 @@ import numpy as np
 
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.compiled import kernel
-from wavefield_core.threads import thread_map
+from wavefield_core.threads import thread_slices
 
 # The positions of so many points stay in a core's own cache.
 _ROWS_AT_ONCE = 2**15
@@ -43,11 +43,10 @@ class Cells:
         """Each point's cell alone."""
         cells = np.empty(points.shape[1], np.int64)
 
-        def fill(start: int) -> None:
-            rows = slice(start, start + _ROWS_AT_ONCE)
+        def fill(rows: slice) -> None:
             cells[rows] = self.locate(points, rows)[0]
 
-        thread_map(fill, range(0, len(cells), _ROWS_AT_ONCE))
+        thread_slices(fill, len(cells), _ROWS_AT_ONCE)
         return cells
 
 

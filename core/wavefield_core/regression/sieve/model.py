@@ -16,7 +16,7 @@ from wavefield_core.regression.fitted import Columns, Effect, Fitted, Prediction
 from wavefield_core.regression.sieve.basis import Basis
 from wavefield_core.regression.sieve.cells import Cells
 from wavefield_core.regression.sieve.noise import NoiseVariance
-from wavefield_core.threads import thread_map
+from wavefield_core.threads import thread_slices
 
 # With more, even the two ends of each axis are too many points for an effect.
 MAX_COVARIATES = 15
@@ -121,13 +121,13 @@ class SieveModel(Fitted):
         uncertainty = None if level is None else self.uncertainty
         leverage = np.empty(n_rows if uncertainty else 0)
 
-        def fill(start: int) -> None:
-            for rows, design in self.basis.chunks(points, slice(start, start + _ROWS_A_THREAD)):
+        def fill(part: slice) -> None:
+            for rows, design in self.basis.chunks(points, part):
                 mean[rows], cells[rows] = design.times(self.values), design.first
                 if uncertainty:
                     leverage[rows] = design.quadratic_form(uncertainty.covariance)
 
-        thread_map(fill, range(0, n_rows, _ROWS_A_THREAD))
+        thread_slices(fill, n_rows, _ROWS_A_THREAD)
         np.minimum(np.maximum(mean, -self.bound, out=mean), self.bound, out=mean)
         mean *= self.scale
         mean += self.centre
