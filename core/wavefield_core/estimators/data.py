@@ -4,11 +4,13 @@ Arrays are C-contiguous, writable and free of infinities. An estimator never mod
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
 from wavefield_core.arrays import Flags, Floats, Indices
+from wavefield_core.families import FamilyName
 from wavefield_core.graphs.graph import Graph
 
 MISSING = -1
@@ -69,8 +71,10 @@ Variable = Numbers | Categories | Curves
 class Sample:
     """The rows of a fit. A row with no response is not learned from, and stays in the graph.
 
-    Row i is node i of `graph`. `weights` are positive precisions of the rows. `serial` says
-    whether the rows are in time order; None leaves that to the estimator.
+    Row i lies at node `nodes[i]` of `graph`, or at node i if `nodes` is None. With no graph,
+    `nodes` number groups of rows from 0. `weights` are positive precisions of the rows. `serial`
+    says whether the rows are in time order; None leaves that to the estimator. `exposure` and
+    `trials` are positive wherever there is a response, which is one that `family` allows.
     """
 
     covariates: tuple[Variable, ...]
@@ -78,24 +82,50 @@ class Sample:
     graph: Graph | None = None
     weights: Floats | None = None
     serial: bool | None = None
+    nodes: Indices | None = None
+    family: FamilyName | Literal["auto"] = "auto"
+    exposure: Numbers | None = None
+    trials: Numbers | None = None
 
     @property
     def n_rows(self) -> int:
         return len(self.response.values)
+
+    @property
+    def row_nodes(self) -> Indices:
+        return np.arange(self.n_rows) if self.nodes is None else self.nodes
+
+    @property
+    def sizes(self) -> Numbers | None:
+        """The exposure or the trials: what a rate is multiplied by."""
+        return self.exposure or self.trials
+
+    def query(self, rows: Indices, *, on_graph: bool) -> "Query":
+        """Some of the rows as a query: at their nodes, or from their covariates alone."""
+        return Query(
+            tuple(covariate.take(rows) for covariate in self.covariates),
+            self.row_nodes[rows] if on_graph else np.full(len(rows), -1),
+            sizes=self.sizes.values[rows] if self.sizes else None,
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Query:
     """Rows to predict, with the covariates of the fit in the same order.
 
-    `nodes` gives each row's node in the fit's graph, or -1. `neighbours` is an
-    (n_rows, n_nodes) 0/1 matrix of the nodes that each new node touches.
+    `nodes` gives each row's node in the fit's graph, or -1; a query with no covariates has them.
+    `neighbours` is an (n_rows, n_nodes) 0/1 matrix of the nodes that each new node touches.
+    `sizes` are the rows' exposure or trials, if the fit had any: 0 or more, or NaN. `exceeds`
+    asks for the column `exceedance`, and `explain` for the parts of the linear predictor.
     """
 
     covariates: tuple[Variable, ...]
     nodes: Indices | None = None
     neighbours: sparse.csr_array | None = None
+    sizes: Floats | None = None
+    exceeds: float | None = None
+    explain: bool = False
 
     @property
     def n_rows(self) -> int:
-        return len(self.covariates[0].values)
+        return len(self.covariates[0].values if self.nodes is None else self.nodes)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from wavefield_core.arrays import Floats, Indices
 from wavefield_core.estimators.data import Categories, Numbers, Query
+from wavefield_core.families import GAUSSIAN, Family
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +62,19 @@ class Predictor(ABC):
     """
 
     @property
+    def response_family(self) -> Family:
+        """The law whose deviance scores the model. `effects` are on the scale of its link."""
+        return GAUSSIAN
+
+    @property
+    def n_nodes(self) -> int:
+        """The nodes, or groups, that `Query.nodes` and `Query.neighbours` may refer to."""
+        return 0
+
+    @property
     def uses_graph(self) -> bool:
         """Whether predictions read `Query.nodes` and `Query.neighbours`."""
-        return False
+        return self.n_nodes > 0
 
     @property
     def names_rows(self) -> bool:
@@ -82,6 +93,10 @@ class Predictor(ABC):
         """The coefficients with what identifies each, or nothing where the model has none."""
         return {}
 
+    def node_columns(self) -> Columns:
+        """`n_rows`, `field`, `field_std_error` and `residual` of each node, if there are any."""
+        return {}
+
     @abstractmethod
     def check(self) -> None:
         """Raise InvalidInput unless shapes and indices agree: compiled loops trust them."""
@@ -92,7 +107,8 @@ class FitResult:
     """A model and the account of its fitting, in values that JSON can hold.
 
     `chosen` has every option's final value, `details` the estimator's own entries in the model
-    summary, and `notes` what was changed or left out, in plain words.
+    summary, and `notes` what was changed or left out, in plain words. `discounted` gives, for
+    each row of the sample that was taken for an outlier, the share of its weight that it kept.
     """
 
     model: Predictor
@@ -100,6 +116,7 @@ class FitResult:
     chosen: dict[str, Any]
     details: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    discounted: dict[int, float] = field(default_factory=dict)
 
 
 # Takes the share of some work that is done, from 0 to 1.

@@ -72,8 +72,8 @@ class AdaptiveModel(Predictor):
     quantiles: CalibratedQuantiles
 
     @property
-    def uses_graph(self) -> bool:
-        return self.field is not None
+    def n_nodes(self) -> int:
+        return len(self.field.values) if self.field else 0
 
     @cached_property
     def _packed(self) -> tuple[PackedTransforms, GridFunctionSum, GridFunctionSum]:
