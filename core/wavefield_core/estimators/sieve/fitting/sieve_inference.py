@@ -29,7 +29,7 @@ from wavefield_core.estimators.sieve.fitting.truncated_svd import TruncatedSvd
 from wavefield_core.estimators.sieve.stored.scaling_basis import ScalingBasis
 from wavefield_core.estimators.sieve.stored.sieve_variance import SieveVariance
 from wavefield_core.graphs.lattice import build_path
-from wavefield_core.graphs.moran import morans_i
+from wavefield_core.graphs.moran import moran_test
 
 # How many standard errors of lag-one autocorrelation show that rows are in time order.
 _SERIAL_CRITICAL_Z = 4.0
@@ -81,7 +81,8 @@ def estimate_sieve_variance(
         )
         on_nodes = np.full(sample.n_rows, np.nan)
         on_nodes[used] = residuals
-        details["residual_morans_i"] = morans_i(graph, on_nodes)
+        statistic, p_value = moran_test(graph, on_nodes)
+        details |= {"residual_morans_i": statistic, "residual_morans_i_p_value": p_value}
 
     residual_dof = max(n_rows - design_effect.hat_trace(rank), (n_rows - rank) / 4, 1.0)
     noise_variance = replace(noise_variance, values=noise_variance.values * (n_rows / residual_dof))
