@@ -1,6 +1,6 @@
 """Conditional autoregressive (CAR) priors for a field on a graph that is observed with noise.
 
-With H the adjacency scaled to a mean row sum of 1, the field's precision is Q / σ²:
+With H the adjacency scaled to a mean row sum of 1, the field's precision is a multiple of Q:
 
     proper CAR     Q = L + κI,  with L = diag(H1 + 0.5 / size of the component) − H
     second order   Q = (L + κI)²
@@ -17,11 +17,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from wavefield_core.arrays import Floats, Indices
+from wavefield_core.arrays import Floats
 from wavefield_core.gmrf.solvers import PrecisionSolver, solver_for
 from wavefield_core.graphs.graph import Graph
 
-_LOG_KAPPA_SPACING, _LOG_NUGGET_SPACING = 0.35, 0.25
 # The second-order precision is offered while it has at most this many entries for each of the
 # first-order one's, and this many in all.
 _SECOND_ORDER_GROWTH, _SECOND_ORDER_ENTRIES = 30, 6_000_000
@@ -47,36 +46,15 @@ SCALED_CAR = FieldPrior("neighbour sum", laplacian=False)
 NEGATIVE_CAR = FieldPrior("neighbour contrast", laplacian=False, sign=-1.0)
 
 
-@dataclass(frozen=True)
-class FieldParameters:
-    """A prior, and a point on an integer grid of log κ and log nugget.
-
-    The field enters an observation multiplied by the noise's scale there, to `scale_exponent`.
-    """
-
-    prior: FieldPrior
-    grid_point: tuple[int, int]
-    scale_exponent: float = 1.0
-
-    @property
-    def kappa(self) -> float:
-        return float(np.exp(self.grid_point[0] * _LOG_KAPPA_SPACING))
-
-    @property
-    def nugget(self) -> float:
-        """The variance of the independent noise, as a multiple of σ²."""
-        return float(np.exp(self.grid_point[1] * _LOG_NUGGET_SPACING))
-
-
 class LatentField:
-    """A field on a graph, seen once at each of the `observed` nodes, which are in rising order.
+    """A field on the nodes of a graph.
 
     The sparsity pattern is analysed once, for many factorisations. `exact` is false where log
     determinants and variances are Bethe's approximation.
     """
 
-    def __init__(self, graph: Graph, observed: Indices) -> None:
-        self.graph, self.observed = graph, observed
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
         row_sums = graph.adjacency.sum(axis=1)
         self.adjacency = graph.adjacency / row_sums[row_sums > 0].mean()
         self._factorise, self.exact = solver_for(graph)
@@ -115,16 +93,15 @@ class LatentField:
         precision = _SecondOrderPrecision(laplacian)
         return precision if precision.exact else None
 
-    def prior_log_determinant(self, parameters: FieldParameters) -> float:
+    def prior_log_determinant(self, prior: FieldPrior, kappa: float) -> float:
         """log |Q|."""
-        return self._normalisation(parameters)[1]
+        return self._normalisation(prior, kappa)[1]
 
-    def _normalisation(self, parameters: FieldParameters) -> tuple[Floats, float]:
+    def _normalisation(self, prior: FieldPrior, kappa: float) -> tuple[Floats, float]:
         """The diagonal of S, and log |Q|."""
-        key = parameters.prior, parameters.kappa
-        if key not in self._normalisations:
-            self._normalisations[key] = self._normalise(*key)
-        return self._normalisations[key]
+        if (prior, kappa) not in self._normalisations:
+            self._normalisations[prior, kappa] = self._normalise(prior, kappa)
+        return self._normalisations[prior, kappa]
 
     def _normalise(self, prior: FieldPrior, kappa: float) -> tuple[Floats, float]:
         factor = self._factorise(*self._first_order(prior, kappa))
@@ -140,37 +117,23 @@ class LatentField:
         return -prior.sign * self.adjacency.data, self.diagonal(prior) + kappa
 
     def posterior_precision(
-        self, parameters: FieldParameters, data_precisions: Floats
+        self, prior: FieldPrior, kappa: float, data_precisions: Floats
     ) -> PrecisionSolver:
-        """Q + diag(`data_precisions`), which are those of the observed nodes, ready to solve."""
-        prior, kappa = parameters.prior, parameters.kappa
+        """Q + diag(`data_precisions`), ready to solve."""
         if prior.second_order and self.second_order:
-            return self.second_order.posterior_precision(kappa, self.scatter(data_precisions))
+            return self.second_order.posterior_precision(kappa, data_precisions)
         off_diagonal, diagonal = self._first_order(prior, kappa)
         if not prior.laplacian:
-            scaling = self._normalisation(parameters)[0]
+            scaling = self._normalisation(prior, kappa)[0]
             off_diagonal *= np.repeat(scaling, self.graph.degrees) * scaling[self.graph.indices]
             diagonal *= scaling**2
-        diagonal[self.observed] += data_precisions
-        return self._factorise(off_diagonal, diagonal)
+        return self._factorise(off_diagonal, diagonal + data_precisions)
 
     def local_average(self, values: Floats, kappa: float) -> Floats:
         """(L + κI)⁻¹v / (L + κI)⁻¹1 for (k, n_nodes) values v: a mean over about 1 / √κ steps."""
         factor = self._factorise(*self._first_order(PROPER_CAR, kappa))
         sums = factor.solve(np.column_stack([np.ones(values.shape[1]), *values]))
         return (sums[:, 1:] / sums[:, :1]).T
-
-    def gather(self, values: Floats) -> Floats:
-        """The observed nodes' part of (n_nodes, ...) values."""
-        return values if len(self.observed) == self.graph.n_nodes else values[self.observed]
-
-    def scatter(self, values: Floats) -> Floats:
-        """Put (n_observed, ...) values on all the nodes, with zero where there is none."""
-        if len(self.observed) == self.graph.n_nodes:
-            return values
-        everywhere = np.zeros((self.graph.n_nodes, *values.shape[1:]))
-        everywhere[self.observed] = values
-        return everywhere
 
 
 class _SecondOrderPrecision:

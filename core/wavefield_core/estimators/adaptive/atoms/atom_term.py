@@ -200,8 +200,8 @@ class AtomTerm:
             superpose(draw.atoms, draw.coefficients, points, PROFILES, total)
         return totals.swapaxes(0, 1)
 
-    def tabulate(self, smoother: AdditiveSmoother, weight: float) -> GridFunction:
-        """`weight` times the estimate, and the variance that the smooth terms' own lacks."""
+    def tabulate(self, smoother: AdditiveSmoother) -> GridFunction:
+        """The estimate, and the variance that the smooth terms' own lacks."""
         shape, draws = self._grid_shape, self._draws
         grid = np.indices(shape).reshape(len(shape), -1) / (shape[0] - 1)
         means, drawn = self._evaluate(grid)
@@ -216,6 +216,6 @@ class AtomTerm:
         # weak atoms point to others just too weak to find. The prior allows for neither.
         per_atom = sum(d.misspecification for d in draws) / sum(1 + len(d.atoms) for d in draws)
         variance = (1 + _MISSPECIFICATION_ALLOWANCE[len(shape)] * per_atom) * drawn.var(axis=0)
-        values = np.stack([weight * means.mean(axis=0), variance], axis=-1).reshape(*shape, 2)
+        values = np.stack([means.mean(axis=0), variance], axis=-1).reshape(*shape, 2)
         padded = np.pad(values, [(0, 1)] * len(shape) + [(0, 0)])
         return GridFunction(self.covariates, padded.astype(np.float32))

@@ -1,4 +1,4 @@
-"""The REML criterion for the field's parameters, given the residuals of the present mean."""
+"""The REML criterion for the variance components, given the working residuals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from wavefield_core.arrays import Floats
-from wavefield_core.gmrf.priors import FieldParameters, LatentField
+from wavefield_core.estimators.adaptive.covariance.variance_components import (
+    NODE,
+    NodePosterior,
+    NodeStructure,
+    VarianceComponents,
+)
 from wavefield_core.threads import available_threads, thread_map
 
 _THREADED_NODES = 5000
@@ -22,55 +27,82 @@ class RemlValue:
 
 
 class RemlCriterion:
-    """The restricted log likelihood of r ~ N(μ1, σ²W), with W = ΛQ⁻¹Λ + nugget · diag(v):
+    """The restricted log likelihood of r ~ N(Bb, φW), with W = V / φ:
 
-        −½ [(n − 1) log (r − μ̂1)'W⁻¹(r − μ̂1) + log |W| + log 1'W⁻¹1]
+        −½ [(n − k) log RSS + log |W| + log |B'W⁻¹B|],    RSS = (r − Bb̂)'W⁻¹(r − Bb̂)
 
-    Only the intercept μ is integrated out, and σ² is profiled out. The residuals r are treated
-    as data, so the other terms of m are held at their estimates, as are ς and v. Where the field
-    has no exact solver, log |W| is Bethe's approximation and the last term uses the nugget alone.
-    Parameters of None stand for independent errors.
+    That has φ profiled out; where φ is known to be 1, RSS stands for (n − k) log RSS. B holds the
+    intercept and the (k − 1, n_rows) `confounded` columns. The rest of the terms are held at
+    their estimates, as are ς and v. Where the field has no exact solver, log |W| is Bethe's
+    approximation and the last term uses the noise alone.
     """
 
-    def __init__(self, field: LatentField, residuals: Floats, scale: Floats, variances: Floats):
-        """`scale` is ς, and `variances` are v, those of the independent noise up to a factor."""
-        self.field, self.scale, self.n_rows = field, scale, len(residuals)
+    def __init__(
+        self,
+        structure: NodeStructure,
+        residuals: Floats,
+        confounded: Floats,
+        scale: Floats,
+        variances: Floats,
+    ) -> None:
+        """`scale` is ς, and `variances` are the noise's without any overdispersion, over φ."""
+        self.structure, self.scale, self.n_rows = structure, scale, len(residuals)
         self._variances = variances
-        self._residuals_and_ones = np.column_stack([residuals, np.ones(len(scale))])
-        self._values: dict[FieldParameters | None, RemlValue] = {}
-        scores = field.scatter(residuals / np.sqrt(variances))
-        # Moran's I, near enough: the adjacency's rows sum to 1 on average.
-        self.autocorrelation = scores @ (field.adjacency @ scores) / max(scores @ scores, 1e-300)
+        self._columns = np.column_stack([residuals, np.ones(len(scale)), *confounded])
+        self._values: dict[VarianceComponents, RemlValue] = {}
+        precisions = structure.incidence.total(1 / variances)
+        self._node_precision = float(np.median(precisions[precisions > 0]))
+        self.autocorrelation = 0.0
+        if structure.field:
+            scores = structure.incidence.total(residuals / np.sqrt(variances))
+            # Moran's I, near enough: the adjacency's rows sum to 1 on average.
+            products = scores @ (structure.field.adjacency @ scores)
+            self.autocorrelation = products / max(scores @ scores, 1e-300)
 
-    def __call__(self, parameters: FieldParameters | None) -> float:
-        """The log likelihood + ¼ log(κ / 0.1), which prefers short ranges where it is flat."""
-        log_prior = 0.25 * np.log(parameters.kappa / 0.1) if parameters else 0.0
-        return self.value(parameters).log_likelihood + log_prior
+    def __call__(self, components: VarianceComponents) -> float:
+        """The log likelihood and a weak log prior, which decides only where that is flat.
 
-    def value(self, parameters: FieldParameters | None) -> RemlValue:
-        if parameters not in self._values:
-            self._values[parameters] = self._evaluate(parameters)
-        return self._values[parameters]
+        It prefers short ranges, and keeps the nodes' independent effects away from zero.
+        """
+        log_prior = 0.25 * np.log(components.kappa / 0.1) if components.prior else 0.0
+        if NODE in self.structure.free_axes:
+            signal_to_noise = components.node_variance * self._node_precision + 1e-9
+            log_prior += 0.5 * np.log(signal_to_noise / (1 + signal_to_noise))
+        return self.value(components).log_likelihood + log_prior
 
-    def prefetch(self, candidates: Sequence[FieldParameters]) -> None:
+    def value(self, components: VarianceComponents) -> RemlValue:
+        if components not in self._values:
+            self._values[components] = self._evaluate(components)
+        return self._values[components]
+
+    def prefetch(self, candidates: Sequence[VarianceComponents]) -> None:
         """Evaluate on spare threads the first few new candidates, which may be asked for next."""
-        if self.field.graph.n_nodes >= _THREADED_NODES and candidates[0] not in self._values:
+        large = self.structure.incidence.n_nodes >= _THREADED_NODES
+        if large and candidates[0] not in self._values:
             fresh = [each for each in dict.fromkeys(candidates) if each not in self._values]
             thread_map(self, fresh[: min(available_threads(), 3)])
 
-    def _evaluate(self, parameters: FieldParameters | None) -> RemlValue:
-        field, columns = self.field, self._residuals_and_ones
-        precisions = 1 / (self._variances * (parameters.nugget if parameters else 1.0))
+    def _evaluate(self, components: VarianceComponents) -> RemlValue:
+        structure, columns = self.structure, self._columns
+        precisions = 1 / (self._variances + components.overdispersion)
         weighted, log_determinant = columns * precisions[:, None], -np.log(precisions).sum()
-        if parameters:
-            loadings = self.scale[:, None] ** parameters.scale_exponent
-            posterior = field.posterior_precision(parameters, precisions * loadings[:, 0] ** 2)
-            kriged = field.gather(posterior.solve(field.scatter(loadings * weighted)))
-            columns = columns - loadings * kriged
-            log_determinant += posterior.log_determinant - field.prior_log_determinant(parameters)
-        (squares, cross), (_, information) = weighted.T @ columns
-        sum_of_squares, df = max(squares - cross**2 / information, 1e-300), self.n_rows - 1
+        products = independent = weighted.T @ columns
+        if components.has_node_effects:
+            loadings = self.scale[:, None] ** components.scale_exponent
+            posterior = NodePosterior(structure, components, precisions * loadings[:, 0] ** 2)
+            kriged = posterior.means(structure.incidence.total(loadings * weighted))
+            products = weighted.T @ (columns - loadings * structure.incidence.gather(kriged))
+            log_determinant += posterior.log_determinant
+        information, moments = products[1:, 1:], products[1:, 0]
+        inverse = np.linalg.inv(information)
+        coefficients = inverse @ moments
+        rss, df = max(products[0, 0] - coefficients @ moments, 1e-300), self.n_rows - len(moments)
         # Bethe's determinant misses the one smooth mode, whose term the intercept's would cancel.
-        log_determinant += np.log(information if field.exact else precisions.sum())
-        log_likelihood = -0.5 * (df * np.log(sum_of_squares) + log_determinant)
-        return RemlValue(log_likelihood, cross / information, sum_of_squares / df / information)
+        exact = structure.field is None or structure.field.exact
+        log_determinant += np.linalg.slogdet(information if exact else independent[1:, 1:])[1]
+        misfit, dispersion = (
+            (rss, 1.0) if structure.known_dispersion else (df * np.log(rss), rss / df)
+        )
+        return RemlValue(
+            -0.5 * (misfit + log_determinant), coefficients[0], dispersion * inverse[0, 0]
+        )

@@ -1,4 +1,4 @@
-"""The covariance of the residuals y − m(x): a CAR field, a nugget and outliers."""
+"""The covariance of the working residuals: a CAR field, effects of nodes, noise and outliers."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from wavefield_core.arrays import Flags, Floats
-from wavefield_core.estimators.adaptive.covariance.robust_weights import robust_scale
-from wavefield_core.gmrf.priors import FieldParameters, LatentField
+from wavefield_core.estimators.adaptive.covariance.variance_components import (
+    NodePosterior,
+    NodeStructure,
+    VarianceComponents,
+)
 
-# σ² is never taken to be smaller than this, where the response has variance 1.
-_MIN_SIGMA2 = 1e-10
-# Past this a residual is a gross error, and no longer part of a long tail.
-_GROSS_ERROR = 15.0
+# φ is never taken to be smaller than this, where the response has variance 1.
+_MIN_DISPERSION = 1e-10
 _LANCZOS_STEPS = 6
 _SOLVED_AT_ONCE = 8_000_000
 
@@ -21,117 +22,91 @@ _SOLVED_AT_ONCE = 8_000_000
 class ResidualCovariance:
     """The covariance V of the rows that have a response:
 
-        V = σ² (Λ Q⁻¹ Λ + N),   Λ = diag(ς^γ),   N = diag(nugget · ς² · v + o).
+        V = φ (ΛZ ((nugget · Q)⁻¹ + ρI) Z'Λ + N),   Λ = diag(ς^γ),   N = diag(ς² · v + δ + o).
 
-    ς is `scale`, v the `relative_variances` that the rows' weights give, and o the
-    `outlier_variances`. Q, γ and the nugget come from `parameters`; with none, the rows are
-    independent and the nugget is 1. V is applied by Woodbury's identity, and never formed.
+    Z takes nodes to rows. ς is `scale`, v the `relative_variances` that the rows' weights and
+    the family give, and o the `outlier_variances`. Q, γ, the nugget, ρ and the overdispersion δ
+    come from `components`. V is applied by Woodbury's identity, and never formed.
     """
 
+    structure: NodeStructure
+    components: VarianceComponents
     scale: Floats
     relative_variances: Floats
     outlier_variances: Floats
-    field: LatentField | None = None
-    parameters: FieldParameters | None = None
-    sigma2: float = 1.0
+    dispersion: float = 1.0
 
     def __post_init__(self) -> None:
-        parameters = self.parameters
-        self.nugget = parameters.nugget if parameters else 1.0
-        self.field_loadings = self.scale ** (parameters.scale_exponent if parameters else 0.0)
-        self._noise_variances = self.nugget * self.scale**2 * self.relative_variances
-        self._noise_precisions = 1 / (self._noise_variances + self.outlier_variances)
-        if self.field and parameters:
-            self._posterior_precision = self.field.posterior_precision(
-                parameters, self._noise_precisions * self.field_loadings**2
-            )
+        components, self.incidence = self.components, self.structure.incidence
+        self.dependent = components.has_node_effects
+        self.loadings = self.scale ** (components.scale_exponent * self.dependent)
+        self.noise_variances = self.scale**2 * self.relative_variances + components.overdispersion
+        self.noise_precisions = 1 / (self.noise_variances + self.outlier_variances)
+
+    @cached_property
+    def posterior(self) -> NodePosterior:
+        precisions = self.noise_precisions * self.loadings**2
+        return NodePosterior(self.structure, self.components, precisions)
+
+    def node_sums(self, residuals: Floats) -> Floats:
+        """Z'ΛN⁻¹r as (n_nodes, ...), for (..., n_rows) residuals r."""
+        return self.incidence.total((residuals * (self.noise_precisions * self.loadings)).T)
 
     def krige(self, residuals: Floats) -> Floats:
-        """Simple kriging: û = (Q + ΛN⁻¹Λ)⁻¹ ΛN⁻¹r at every node, for (..., n_rows) residuals r."""
-        assert self.field
-        weighted = residuals * (self._noise_precisions * self.field_loadings)
-        return self._posterior_precision.solve(self.field.scatter(weighted.T)).T
+        """Simple kriging: the posterior mean of u + v as (..., n_nodes)."""
+        return self.posterior.means(self.node_sums(residuals)).T
 
     def fitted_field(self, residuals: Floats) -> Floats:
-        """Λû at the rows: the part of the residuals that is put down to the field."""
-        if not (self.field and self.parameters):
+        """The part of the residuals that is put down to their nodes."""
+        if not self.dependent:
             return np.zeros_like(residuals)
         # A few observed rows may lie on a huge graph, over all of which each solve runs.
-        width = max(_SOLVED_AT_ONCE // self.field.graph.n_nodes, 1)
+        width = max(_SOLVED_AT_ONCE // self.incidence.n_nodes, 1)
         if residuals.ndim == 2 and len(residuals) > width:
             starts = range(0, len(residuals), width)
             return np.vstack([self.fitted_field(residuals[k : k + width]) for k in starts])
-        return self.field.gather(self.krige(residuals).T).T * self.field_loadings
+        return self.incidence.gather(self.krige(residuals).T).T * self.loadings
 
     def solve(self, values: Floats) -> Floats:
-        """V⁻¹r = N⁻¹(r − Λû) / σ², for (..., n_rows) values r."""
-        noise = values - self.fitted_field(values) if self.parameters else values
-        return noise * (self._noise_precisions / self.sigma2)
+        """V⁻¹r = N⁻¹(r − fitted field) / φ, for (..., n_rows) values r."""
+        noise = values - self.fitted_field(values) if self.dependent else values
+        return noise * (self.noise_precisions / self.dispersion)
 
     @cached_property
-    def kriging_variances(self) -> Floats:
-        """The field's posterior variance at every node, in multiples of σ²."""
-        return self._posterior_precision.inverse_diagonal()
+    def cavity_variances(self) -> Floats:
+        """The variance of a row's node effect given all other rows, over φ."""
+        if not self.dependent:
+            return np.zeros(len(self.scale))
+        variances = self.incidence.gather(self.posterior.variances) * self.loadings**2
+        return variances / np.maximum(1 - variances * self.noise_precisions, 1e-12)
 
     @cached_property
     def _loo_variances(self) -> Floats:
-        """Each residual's variance given all the others, were it no outlier, over σ²."""
-        if not (self.field and self.parameters):
-            return self._noise_variances
-        of_field = self.field.gather(self.kriging_variances) * self.field_loadings**2
-        leverages = of_field * self._noise_precisions
-        return self._noise_variances + of_field / np.maximum(1 - leverages, 1e-12)
+        """Each residual's variance given all the others, were it no outlier, over φ."""
+        return self.noise_variances + self.cavity_variances
 
     @property
     def precision_diagonal(self) -> Floats:
         """diag(V⁻¹)."""
-        return 1 / (self.sigma2 * (self._loo_variances + self.outlier_variances))
+        return 1 / (self.dispersion * (self._loo_variances + self.outlier_variances))
 
     @property
-    def case_weights(self) -> Floats:
-        """The rows' own weights, reduced only for gross errors."""
-        inflation = np.maximum(self.outlier_variances / self._loo_variances / _GROSS_ERROR, 1.0)
-        return 1 / (self.relative_variances * inflation)
+    def kept_weights(self) -> Floats:
+        """The share of its weight that each row keeps: below 1 for an outlier."""
+        return self._loo_variances / (self._loo_variances + self.outlier_variances)
 
     @property
     def is_outlier(self) -> Flags:
         """The rows that have lost more than half their weight."""
-        return self.outlier_variances > self._loo_variances
-
-    def unweighted_variances(self) -> tuple[Floats, Floats]:
-        """The noise's variance and the leave-one-out one, for a row whose weight is not known."""
-        noise = self._noise_variances * (self.mean_relative_variance / self.relative_variances)
-        loo = self._loo_variances - self._noise_variances + noise
-        return self.sigma2 * noise, self.sigma2 * loo
-
-    @property
-    def mean_relative_variance(self) -> float:
-        """The mean of v, winsorised at its 98th percentile."""
-        variances = self.relative_variances
-        return float(np.minimum(variances, np.quantile(variances, 0.98)).mean())
+        return self.kept_weights < 0.5
 
     def leave_one_out(self, residuals: Floats) -> tuple[Floats, Floats]:
         """Leave-one-out kriging residuals (V⁻¹r)_i / (V⁻¹)_ii, and their variances without o_i.
 
-        m and the parameters of V are not refitted.
+        The terms and the parameters of V are not refitted.
         """
-        return self.solve(residuals) / self.precision_diagonal, self.sigma2 * self._loo_variances
-
-    def tail_correction(self, residuals: Floats) -> tuple[float, float]:
-        """What downweighting a long tail has taken from the intercept, and a variance for that.
-
-        With b the mean of the downweighted parts of the residuals and s² its variance, the
-        correction is b · b⁴ / (b⁴ + 4s⁴). Gross errors do not count.
-        """
-        loo_residuals, variances = self.leave_one_out(residuals)
-        scores, outlier_variances = loo_residuals / np.sqrt(variances), self.outlier_variances
-        in_tail = np.abs(scores) < _GROSS_ERROR * robust_scale(scores)
-        lost = in_tail * loo_residuals * outlier_variances
-        lost /= self._loo_variances + outlier_variances
-        bias, variance = float(lost.mean()), float(lost.var()) / len(lost)
-        shrinkage = bias**4 / (bias**4 + 4 * variance**2 + 1e-300)
-        # A sample seldom shows the whole of a long tail, so its variance counts twice.
-        return shrinkage * bias, 2 * variance + ((1 - shrinkage) * bias) ** 2
+        loo_residuals = self.solve(residuals) / self.precision_diagonal
+        return loo_residuals, self.dispersion * self._loo_variances
 
     def whitened(self, residuals: Floats) -> Floats:
         """C^(−1/2) (r / ς) by Lanczos steps, with C the covariance of r / ς; r / ς with no field.
@@ -140,7 +115,7 @@ class ResidualCovariance:
         """
         vectors = [residuals / self.scale]
         length = np.linalg.norm(vectors[0])
-        if not self.parameters or length == 0:
+        if not self.dependent or length == 0:
             return vectors[0]
         vectors[0] /= length
         projected = np.zeros((_LANCZOS_STEPS, _LANCZOS_STEPS))
@@ -154,10 +129,12 @@ class ResidualCovariance:
         root = basis @ (np.sqrt(np.maximum(values, 0.0)) * basis[0])
         return np.asarray(length * root @ vectors[:-1])
 
-    def estimate_sigma2(self, residuals: Floats, edf: float) -> None:
-        """Set σ² to r'(V / σ²)⁻¹r / (n − edf), for a mean with `edf` degrees of freedom."""
-        sum_of_squares = self.sigma2 * float(residuals @ self.solve(residuals))
-        self.sigma2 = max(sum_of_squares / residual_df(len(residuals), edf), _MIN_SIGMA2)
+    def estimate_dispersion(self, residuals: Floats, edf: float) -> None:
+        """Set φ to r'(V / φ)⁻¹r / (n − edf), unless the family fixes it."""
+        if not self.structure.known_dispersion:
+            sum_of_squares = self.dispersion * float(residuals @ self.solve(residuals))
+            df = residual_df(len(residuals), edf)
+            self.dispersion = max(sum_of_squares / df, _MIN_DISPERSION)
 
 
 def residual_df(n_rows: int, edf: float) -> float:

@@ -1,8 +1,8 @@
-"""Kriging of a finished fit's residuals, at every node of the graph."""
+"""The posterior of the nodes' effects in a finished fit, as the model stores it."""
 
 import numpy as np
 
-from wavefield_core.arrays import Flags, Floats
+from wavefield_core.arrays import Floats
 from wavefield_core.estimators.adaptive.covariance.residual_covariance import ResidualCovariance
 from wavefield_core.estimators.adaptive.stored.kriged_field import (
     CarConditional,
@@ -16,46 +16,63 @@ from wavefield_core.graphs.graph import Graph
 _ALLOWANCES = {"error_correlation": 0.5, "max_variance_ratio": 2.0}
 
 
-def krige_residuals(
+def krige_nodes(
     covariance: ResidualCovariance,
     residuals: Floats,
-    lag_effects: Floats,
-    graph: Graph,
-    observed: Flags,
+    term_loadings: Floats,
+    levels: Floats,
+    level_variances: Floats,
+    marginal_variance: float,
+    graph: Graph | None,
 ) -> KrigedField:
-    """Simple kriging of the residuals less the lagged effects, with V taken as known.
+    """Kriging of the residuals, and of the terms' (k, n_rows) loadings, with V taken as known.
 
-    The marginal variance is the posterior mean square of the field, lagged effects included,
-    over the observed nodes.
+    The nodes' `levels` and their variances are added. The `summary` is left for the caller.
     """
-    field, parameters, sigma2 = covariance.field, covariance.parameters, covariance.sigma2
-    has_observed_neighbour = graph.adjacency @ observed.astype(np.float64) > 0
-    if not (field and parameters):
-        values = np.tile(np.array(prior_values(0.0), np.float32), (graph.n_nodes, 1))
-        uncoupled = CarConditional(1.0, 0.0, 0.0, **_ALLOWANCES)
-        return KrigedField(values, observed, has_observed_neighbour, uncoupled)
-    means = covariance.krige(residuals - lag_effects[observed])
-    variances = sigma2 * covariance.kriging_variances
-    intercept_weights = np.clip(1 - covariance.krige(covariance.field_loadings), 0, 1)
-    with_lag = means[observed] + lag_effects[observed] / covariance.field_loadings
-    marginal_variance = float(np.mean(with_lag**2 + variances[observed]))
-    values = np.column_stack([means, variances, lag_effects, intercept_weights]).astype(np.float32)
-    # Of a component with no response the model knows no more than of a row off the graph.
-    values[~np.isin(graph.components, graph.components[observed])] = prior_values(marginal_variance)
-    prior, edge_weight = parameters.prior, float(field.adjacency.data.mean())
-    diagonal = 0.0 if prior.laplacian else float(field.diagonal(prior).min())
-    new_node = CarConditional(
-        base_precision=(parameters.kappa + diagonal) / sigma2,
-        edge_precision=prior.laplacian * edge_weight / sigma2,
-        coupling=prior.sign * edge_weight / sigma2,
-        **_ALLOWANCES,
-    )
+    posterior, dispersion = covariance.posterior, covariance.dispersion
+    components, counts = covariance.components, covariance.incidence.counts
+    sums = covariance.node_sums(np.array([residuals, covariance.loadings]))
+
+    def values_of(means: Floats, variances: Floats) -> Floats:
+        variances = dispersion * variances + level_variances
+        values = np.column_stack([means[:, 0], variances, levels, np.clip(1 - means[:, 1], 0, 1)])
+        return values.astype(np.float32)
+
+    values, observed = values_of(posterior.means(sums), posterior.variances), counts > 0
+    has_observed_neighbour = np.zeros(len(counts), np.bool_)
+    if graph:
+        has_observed_neighbour = graph.adjacency @ observed.astype(np.float64) > 0
+        # Of a component with no response the field says no more than of a row off the graph.
+        unseen = ~np.isin(graph.components, graph.components[observed])
+        values[unseen] = prior_values(marginal_variance)
+    field_values = None
+    if components.node_variance:
+        field_values = values_of(posterior.field_means(sums), posterior.field_variances)
     return KrigedField(
         values,
-        observed,
+        counts.astype(np.int32),
         has_observed_neighbour,
-        new_node,
-        marginal_variance=marginal_variance,
-        scale_exponent=parameters.scale_exponent,
-        max_loading=float(np.quantile(covariance.field_loadings, 0.97)),
+        _conditional(covariance),
+        np.zeros((len(counts), 3), np.float32),
+        np.ascontiguousarray(covariance.krige(term_loadings).T, np.float32),
+        field_values,
+        dispersion * components.node_variance,
+        marginal_variance,
+        components.scale_exponent * covariance.dependent,
+        float(np.quantile(covariance.loadings, 0.97)),
+    )
+
+
+def _conditional(covariance: ResidualCovariance) -> CarConditional:
+    field, components = covariance.structure.field, covariance.components
+    if not (field and components.prior):
+        return CarConditional(1e300, 0.0, 0.0, **_ALLOWANCES)
+    prior, precision = components.prior, components.nugget / covariance.dispersion
+    edge_precision = precision * float(field.adjacency.data.mean())
+    diagonal = 0.0 if prior.laplacian else float(field.diagonal(prior).min())
+    return CarConditional(
+        base_precision=precision * (components.kappa + diagonal),
+        edge_precision=prior.laplacian * edge_precision,
+        coupling=prior.sign * edge_precision,
+        **_ALLOWANCES,
     )

@@ -3,7 +3,8 @@
 import numpy as np
 
 from wavefield_core.arrays import Floats
-from wavefield_core.estimators.adaptive.fitting.backfitting import Backfitter
+from wavefield_core.estimators.adaptive.covariance.field_selection import intercept_variance_ratio
+from wavefield_core.estimators.adaptive.fitting.latent_fit import LatentFit
 from wavefield_core.estimators.adaptive.stored.grid_functions import GridFunction
 from wavefield_core.estimators.adaptive.terms.additive_smoother import AdditiveSmoother
 from wavefield_core.estimators.adaptive.terms.smooth_terms import linear_binning
@@ -11,15 +12,16 @@ from wavefield_core.estimators.adaptive.terms.smooth_terms import linear_binning
 _COVARIANCE_RANK = 14
 
 
-def tabulate_terms(fit: Backfitter) -> tuple[Floats, tuple[GridFunction, ...]]:
-    """The intercept, and every term but the trees. The fit is left as it is."""
-    smoother = fit.smoother
+def tabulate_terms(fit: LatentFit) -> tuple[Floats, tuple[GridFunction, ...]]:
+    """The intercept, and every term in covariates but the trees. The fit is left as it is."""
+    smoother, covariance = fit.smooth.smoother, fit.model.covariance
     # The priors and the noise were estimated from the same rows, which tells in a small sample.
-    intercept, terms = _tabulate_smoother(smoother, 1 + 30 / (len(fit.response) + 60))
-    intercept[1] += (fit.intercept_variance_ratio() - 1) * smoother.posterior.covariance[0, 0]
-    atom_terms = [
-        term.tabulate(smoother, 1 - fit.linear_weight) for term in fit.atom_terms.values()
-    ]
+    variance_factor = 1 + 30 / (len(fit.model.response) + 60)
+    intercept, terms = _tabulate_smoother(smoother, variance_factor, len(fit.transforms))
+    if fit.criterion and covariance.structure.field:
+        ratio = intercept_variance_ratio(fit.criterion, covariance.components)
+        intercept[1] += (ratio - 1) * smoother.posterior.covariance[0, 0]
+    atom_terms = [term.tabulate(smoother) for term in fit.rough.parts.values()]
     for term in atom_terms + [term.tabulate() for term in fit.random_intercepts]:
         constant, parts = _functional_anova(term, fit.transformed)
         intercept[0] += constant
@@ -28,7 +30,7 @@ def tabulate_terms(fit: Backfitter) -> tuple[Floats, tuple[GridFunction, ...]]:
 
 
 def _tabulate_smoother(
-    smoother: AdditiveSmoother, variance_factor: float
+    smoother: AdditiveSmoother, variance_factor: float, n_own: int
 ) -> tuple[Floats, list[GridFunction]]:
     """The smooth terms, with their posterior covariance as low rank plus block diagonal.
 
@@ -49,7 +51,7 @@ def _tabulate_smoother(
     for term, columns in smoother.columns.items():
         basis = term.basis.values.astype(np.float64)
         variance = np.sum(basis @ (rest[columns] @ rest[columns].T) * basis, axis=-1).clip(0)
-        if basis.ndim == 2 and not basis[-1].any():
+        if basis.ndim == 2 and not basis[-1].any() and term.covariates[0] < n_own:
             # A value that the fit never met could have any of the term's effects.
             variance[-1] = np.mean((mean[columns] @ design[columns]) ** 2) + variance.mean()
         outputs = [basis @ mean[columns, None], variance[..., None], basis @ loadings[columns]]

@@ -1,126 +1,239 @@
-"""The fitted adaptive model: an additive mean, boosted trees and a kriged field."""
+"""The fitted adaptive model: additive terms, boosted trees and the nodes' effects, under a link."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from wavefield_core.arrays import Floats
-from wavefield_core.compiled import kernel
+from wavefield_core.arrays import Floats, Indices
 from wavefield_core.errors import InvalidInput
 from wavefield_core.estimators.adaptive.stored.covariate_transforms import (
     CovariateTransform,
     PackedTransforms,
+    stacked,
 )
-from wavefield_core.estimators.adaptive.stored.grid_functions import (
-    GridFunction,
-    GridFunctionSum,
-    Singles,
-)
+from wavefield_core.estimators.adaptive.stored.effect_grids import effect_on_grid, term_name
+from wavefield_core.estimators.adaptive.stored.extrapolation import DampedTrends
+from wavefield_core.estimators.adaptive.stored.grid_functions import GridFunction, GridFunctionSum
 from wavefield_core.estimators.adaptive.stored.interval_parts import (
     DAMAGED,
     CalibratedQuantiles,
-    ExtrapolationVariance,
     LogVarianceFunction,
 )
-from wavefield_core.estimators.adaptive.stored.kriged_field import (
-    INTERCEPT_WEIGHT,
-    LAG_EFFECT,
-    MEAN,
-    VARIANCE,
-    CarConditional,
-    KrigedField,
+from wavefield_core.estimators.adaptive.stored.kriged_field import KrigedField
+from wavefield_core.estimators.adaptive.stored.link_scale import (
+    N_POINT_ROWS,
+    ROWS,
+    write_link_scale,
 )
+from wavefield_core.estimators.adaptive.stored.node_context import ContextFeature
+from wavefield_core.estimators.adaptive.stored.predictive_laws import expected_mean
+from wavefield_core.estimators.adaptive.stored.response_scale import diagnostic_columns, exceedance
 from wavefield_core.estimators.adaptive.stored.tree_ensemble import TreeEnsemble
-from wavefield_core.estimators.data import Categories, Numbers, Query
+from wavefield_core.estimators.data import Query
 from wavefield_core.estimators.predictor import Columns, Effect, PredictedColumns, Predictor
+from wavefield_core.families import Family
 
-_MAX_SURFACE_POINTS = 60
-# Stands in where there is no graph. It has no nodes, so every row is off it.
-_NO_FIELD = KrigedField(
-    np.empty((0, 4), np.float32),
-    np.empty(0, bool),
-    np.empty(0, bool),
-    CarConditional(1.0, 0.0, 0.0, 0.0, 1.0),
-)
-_DIAGNOSTICS = ("std_error", "mean_lower", "mean_upper", "lower", "upper", "noise_sd", "support")
+TREES_NAME = "higher interactions"
+_DIAGNOSTICS = ROWS[N_POINT_ROWS : ROWS.index("support") + 1]
+_OWN_PARTS = ("baseline", "offset", "graph", TREES_NAME)
+_NO_ROWS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class AdaptiveModel(Predictor):
-    """An additive model with regression kriging of its residuals.
+    """A latent Gaussian model. The linear predictor of one unit of exposure, or of one trial, is
 
-        m(x) = `response_centre` + `response_scale` · (`intercept[0]` + Σ `terms` + `trees`)
+        η = `response_centre` + `response_scale` · (`intercept[0]` + Σ `terms` + `trees` + `field`)
 
-    The bracket is kept within `bounds`, alone and with the `field`'s part added. A term's first
-    output is its estimate, and its second a variance of its own. The rest are loadings on
-    standard normal errors that all terms share; `intercept` is laid out alike. All fields after
-    `response_scale` are for the standardised response.
+    The bracket is kept within `bounds`, with and without the field, before any `trends` are
+    added. The terms' covariates are those of `transforms`, then the nodes' `context`. With
+    `exposure_term`, the last of `transforms` is the logarithm of the exposure.
+
+    A term's first output is its estimate, and its second a variance of its own. The rest are
+    loadings on standard normal errors that all terms share; `intercept` is laid out alike.
     """
 
+    family: Family
+    overdispersion: float
     transforms: tuple[CovariateTransform, ...]
+    exposure_term: bool
+    context: tuple[ContextFeature, ...]
     response_centre: float
     response_scale: float
     bounds: tuple[float, float]
     intercept: Floats
     terms: tuple[GridFunction, ...]
     trees: TreeEnsemble | None
-    field: KrigedField | None
+    field: KrigedField
     log_variance: LogVarianceFunction
-    extrapolation: ExtrapolationVariance
+    trends: DampedTrends
     quantiles: CalibratedQuantiles
 
     @property
+    def response_family(self) -> Family:
+        return self.family
+
+    @property
     def n_nodes(self) -> int:
-        return len(self.field.values) if self.field else 0
+        return len(self.field.values)
 
     @cached_property
-    def _packed(self) -> tuple[PackedTransforms, GridFunctionSum, GridFunctionSum]:
+    def all_transforms(self) -> tuple[CovariateTransform, ...]:
+        return (*self.transforms, *(feature.transform for feature in self.context))
+
+    @cached_property
+    def _packed(
+        self,
+    ) -> tuple[PackedTransforms, PackedTransforms, GridFunctionSum, GridFunctionSum]:
         return (
             PackedTransforms(self.transforms),
+            PackedTransforms([feature.transform for feature in self.context]),
             GridFunctionSum(self.terms),
             GridFunctionSum(self.log_variance.terms),
         )
 
     @cached_property
+    def _grouped_terms(self) -> dict[tuple[int, ...], GridFunctionSum]:
+        groups = dict.fromkeys(term.covariates for term in self.terms)
+        return {each: GridFunctionSum.of_term(self.terms, each) for each in groups}
+
+    @cached_property
     def _scalars(self) -> Floats:
-        """The numbers that `_write_columns` reads, in its order."""
-        field, noise, beyond = self.field or _NO_FIELD, self.log_variance, self.extrapolation
+        """The numbers that `write_link_scale` reads, in its order."""
+        field, noise = self.field, self.log_variance
         groups = (
             (self.response_centre, self.response_scale, *self.bounds),
             (field.scale_exponent, field.max_loading, field.marginal_variance),
             (noise.nugget_variance, noise.limit, self.trees.variance if self.trees else 0.0),
-            (beyond.factor * beyond.signal_variance, beyond.max_distance),
             (self.quantiles.far_variance_share, *self.intercept),
         )
         return np.array([value for group in groups for value in group], np.float64)
 
     def predict(self, query: Query, level: float | None = None) -> PredictedColumns:
-        transform, terms, log_variance = self._packed
-        transformed, distances, unseen = transform(query.covariates)
-        sums = terms(transformed, 1 if level is None else len(self.intercept))
+        n_rows, full = query.n_rows, level is not None or query.exceeds is not None
+        nodes, new, neighbours = self._placed(query)
+        own, outside, unseen = self._packed[0](self._values(query))
+        extrapolated = outside | unseen
+        any_extrapolated = np.count_nonzero(extrapolated) > 0
+        trends, trend_parts = np.zeros((2, n_rows)), None
+        if any_extrapolated:
+            trend_parts, trends[1] = self.trends.at(self.transforms, self._values(query))
+            trends[0] = sum(trend_parts)
+        transformed = self._with_context(own, nodes, new, neighbours)
+        sums, log_variances = plain_sums, plain_log_variances = self._sums(transformed, full)
+        if self.context and full:
+            plain = self._with_context(own, np.full(n_rows, -1), _NO_ROWS, None)
+            plain_sums, plain_log_variances = self._sums(plain, full)
+        field, no_observed_neighbour = self.field.at(nodes, new, neighbours)
+        out = np.empty((len(ROWS) if full else N_POINT_ROWS, n_rows))
+        write_link_scale(
+            *(sums, plain_sums, log_variances, plain_log_variances),
+            *(field, self.field.kriged_loadings, nodes, trends, self._scalars),
+            (0.0,) * 5 if level is None else self.quantiles.at(level),
+            out,
+        )
+        link = dict(zip(ROWS, out, strict=False))
+        on_response_scale = self._on_response_scale(link, query, diagnostics=level is not None)
+        columns: Columns = {
+            "prediction": on_response_scale["prediction"],
+            "extrapolated": extrapolated,
+        }
+        if self.n_nodes:
+            columns["on_graph"] = on_graph = nodes >= 0
+            on_graph[new] = True
+        columns |= on_response_scale
+        if level is not None:
+            if self.n_nodes:
+                columns["no_observed_neighbour"] = no_observed_neighbour
+            else:
+                del columns["neighbourhood"]
+            columns["unseen_category"] = unseen
+        if query.explain:
+            columns |= self._parts(link, transformed, trend_parts, query.sizes)
+        return PredictedColumns(columns, self._notes(own) if any_extrapolated else ())
+
+    def _placed(self, query: Query) -> tuple[Indices, Indices, sparse.csr_array | None]:
+        """Each row's node or −1, the rows that are new nodes, and the neighbours of those."""
+        known = query.nodes is not None and self.n_nodes
+        nodes = np.asarray(query.nodes, np.int64) if known else np.full(query.n_rows, -1)
+        if query.neighbours is None or not self.n_nodes:
+            return nodes, _NO_ROWS, None
+        new = np.flatnonzero((np.diff(query.neighbours.indptr) > 0) & (nodes < 0))
+        return nodes, new, query.neighbours[new]
+
+    def _values(self, query: Query) -> Floats:
+        values = stacked(query.covariates, query.n_rows)
+        if not self.exposure_term:
+            return values
+        sizes = np.full(query.n_rows, np.nan) if query.sizes is None else query.sizes
+        return np.vstack([values, log_exposure(sizes)])
+
+    def _with_context(
+        self, own: Floats, nodes: Indices, new: Indices, neighbours: sparse.csr_array | None
+    ) -> Floats:
+        if not self.context:
+            return own
+        values = np.array([feature.at(nodes) for feature in self.context], np.float64)
+        if neighbours is not None:
+            values[:, new] = [feature.at_new_nodes(neighbours) for feature in self.context]
+        return np.vstack([own, self._packed[1](values)[0]])
+
+    def _sums(self, transformed: Floats, full: bool) -> tuple[Floats, Floats]:
+        _, _, terms, log_variance = self._packed
+        sums = terms(transformed, len(self.intercept) if full else 1)
         if self.trees:
             sums[:, 0] += self.trees.at(transformed)
-        field, on_graph, no_observed_neighbour = (self.field or _NO_FIELD).at(
-            query if self.field else Query(query.covariates)
-        )
-        out = np.empty((3 if level is None else 3 + len(_DIAGNOSTICS), query.n_rows))
-        quantiles = (0.0, 0.0, 0.0) if level is None else self.quantiles.at(level)
-        log_variances = log_variance(transformed, 1)
-        _write_columns(sums, log_variances, field, distances, self._scalars, quantiles, out)
-        extrapolated = (distances > 0) | unseen
-        columns: Columns = {"prediction": out[0], "extrapolated": extrapolated}
-        if self.field:
-            columns["on_graph"] = on_graph
-        if level is not None:
-            columns |= {"mean": out[1], **dict(zip(_DIAGNOSTICS, out[3:], strict=True))}
-            if self.field:
-                columns |= {"neighbourhood": out[2], "no_observed_neighbour": no_observed_neighbour}
-            columns["unseen_category"] = unseen
-        return PredictedColumns(
-            columns, self._notes(transformed) if np.count_nonzero(extrapolated) else ()
-        )
+        return sums, log_variance(transformed, 1)
+
+    def _on_response_scale(
+        self, link: dict[str, Floats], query: Query, *, diagnostics: bool
+    ) -> dict[str, Floats]:
+        family, eta = self.family, link["prediction"]
+        if family.link == "identity":
+            columns = {name: link[name] for name in ("prediction", *_DIAGNOSTICS * diagnostics)}
+        else:
+            sizes = np.ones(len(eta)) if query.sizes is None else query.sizes
+            rates = expected_mean(family, eta, link["node_variance"])
+            columns = {"prediction": sizes * rates, "rate": rates}
+            if diagnostics:
+                columns |= diagnostic_columns(family, self.overdispersion, link, rates, sizes)
+            if not family.discrete and query.sizes is None:
+                columns = {k: values for k, values in columns.items() if not k.startswith("rate")}
+        if query.exceeds is not None:
+            columns["exceedance"] = exceedance(family, query.exceeds, eta, link["expected_sd"])
+        return columns
+
+    def _parts(
+        self,
+        link: dict[str, Floats],
+        transformed: Floats,
+        trend_parts: Floats | None,
+        sizes: Floats | None,
+    ) -> Columns:
+        """Parts that add up to the link of the prediction, or for a binomial one of the rate.
+
+        Averaging over the uncertain effect of a node moves that, and counts as the graph's part.
+        """
+        family, scale, eta = self.family, self.response_scale, link["prediction"]
+        terms = {each: term(transformed, 1)[:, 0] for each, term in self._grouped_terms.items()}
+        for k, trend in enumerate(() if trend_parts is None else trend_parts):
+            if (k,) in terms:
+                terms[k,] = terms[k,] + trend
+        parts = {"baseline": link["baseline"]}
+        if sizes is not None and family.link == "log":
+            parts["offset"] = log_exposure(sizes)
+        for covariates, values in terms.items():
+            name = term_name(self.all_transforms, covariates)
+            while name in parts or name in _OWN_PARTS:
+                name += " (covariate)"
+            parts[name] = scale * values
+        if self.trees:
+            parts[TREES_NAME] = scale * self.trees.at(transformed)
+        averaged = family.linear_predictor(expected_mean(family, eta, link["node_variance"]))
+        parts["graph"] = link["node_part"] + (averaged - eta)
+        return {f"part:{name}": values for name, values in parts.items()}
 
     def _notes(self, transformed: Floats) -> tuple[str, ...]:
         counts = np.isnan(transformed).sum(axis=1).tolist()
@@ -133,40 +246,48 @@ class AdaptiveModel(Predictor):
         )
 
     def effects(self, points: int, level: float) -> list[Effect]:
-        quantile = self.quantiles.at(level)[0]
-        groups = dict.fromkeys(term.covariates for term in self.terms)
-        return [self._effect(covariates, points, quantile) for covariates in groups]
-
-    def _effect(self, covariates: tuple[int, ...], points: int, quantile: float) -> Effect:
-        transforms = [self.transforms[k] for k in covariates]
-        points = points if len(covariates) == 1 else min(points, _MAX_SURFACE_POINTS)
-        ticks = [
-            each.knots
-            if each.categorical or len(each.knots) <= min(points, 12)
-            else np.interp(np.linspace(0, 1, points), each.transformed_knots, each.knots)
-            for each in transforms
+        return [
+            effect_on_grid(
+                self.all_transforms,
+                covariates,
+                term,
+                n_outputs=len(self.intercept),
+                points=points,
+                scale=self.response_scale,
+                quantile=self.quantiles.at(level)[0],
+            )
+            for covariates, term in self._grouped_terms.items()
         ]
-        grid = np.array([values.ravel() for values in np.meshgrid(*ticks, indexing="ij")])
-        variables = tuple(
-            Numbers(each.name, values)
-            if each.levels is None
-            else Categories(each.name, values.astype(np.int64), each.levels)
-            for each, values in zip(transforms, grid, strict=True)
-        )
-        transformed = np.zeros((len(self.transforms), grid.shape[1]))
-        transformed[list(covariates)] = PackedTransforms(transforms)(variables)[0]
-        sums = GridFunctionSum.of_term(self.terms, covariates)(transformed, len(self.intercept))
-        estimate = self.response_scale * sums[:, 0]
-        std_error = self.response_scale * np.sqrt(sums[:, 1] + np.sum(sums[:, 2:] ** 2, axis=1))
-        lower, upper = estimate - quantile * std_error, estimate + quantile * std_error
-        return Effect(term_name(transforms), variables, estimate, std_error, lower, upper)
+
+    def node_columns(self) -> Columns:
+        if not self.n_nodes:
+            return {}
+        field, std_error, residual = self.field.summary.T.astype(np.float64)
+        unit = self.response_scale
+        if self.family.link == "log":
+            unit = float(np.exp(self.response_centre))
+        return {
+            "n_rows": self.field.n_rows.astype(np.int64),
+            "field": self.response_scale * field,
+            "field_std_error": self.response_scale * std_error,
+            "residual": unit * residual,
+        }
 
     def check(self) -> None:
-        n_covariates = len(self.transforms)
-        if not n_covariates or self.intercept.ndim != 1 or not 2 <= len(self.intercept) <= 64:
+        n_covariates = len(self.all_transforms)
+        numbers = (self.response_centre, self.response_scale, self.overdispersion, *self.bounds)
+        if not (
+            self.intercept.ndim == 1
+            and 2 <= len(self.intercept) <= 64
+            and np.isfinite([*numbers, *self.intercept]).all()
+            and self.overdispersion >= 0
+            and self.family.size > 0
+            and 1 < self.family.power < 2
+            and len(self.transforms) >= self.exposure_term
+        ):
             raise InvalidInput(DAMAGED)
         self.quantiles.check()
-        self.extrapolation.check()
+        self.trends.check(len(self.transforms))
         for transform in self.transforms:
             transform.check()
         for term in self.terms:
@@ -174,64 +295,11 @@ class AdaptiveModel(Predictor):
         self.log_variance.check(n_covariates)
         if self.trees:
             self.trees.check(n_covariates)
-        if self.field:
-            self.field.check()
+        self.field.check()
+        for feature in self.context:
+            feature.check(self.n_nodes)
 
 
-def term_name(transforms: Sequence[CovariateTransform]) -> str:
-    return ":".join(transform.name for transform in transforms)
-
-
-@kernel("(f8[:, ::1], f8[:, ::1], f4[:, ::1], f8[::1], f8[::1], UniTuple(f8, 3), f8[:, ::1])")
-def _write_columns(
-    sums: Floats,
-    log_variances: Floats,
-    field: Singles,
-    distances: Floats,
-    scalars: Floats,
-    quantiles: tuple[float, float, float],
-    out: Floats,
-) -> None:
-    """Write the prediction, its two parts and, if `out` has room, the diagnostics.
-
-    The prediction interval is ± q · √(variance of m + noise variance + ς^2γ · kriging variance).
-    """
-    centre, scale, lowest, highest = scalars[:4]
-    scale_exponent, max_loading, marginal_variance = scalars[4:7]
-    nugget_variance, log_variance_limit, tree_variance = scalars[7:10]
-    extrapolation_variance, max_distance, far_variance_share = scalars[10:13]
-    intercept = scalars[13:]
-    student, near, far = quantiles
-    for row in range(len(sums)):
-        log_variance = min(max(log_variances[row, 0], -log_variance_limit), log_variance_limit)
-        loading = np.exp(0.5 * scale_exponent * log_variance)
-        standardised = min(max(intercept[0] + sums[row, 0], lowest), highest)
-        kriged = field[row, LAG_EFFECT] + min(loading, max_loading) * field[row, MEAN]
-        mean = centre + scale * standardised
-        neighbourhood = scale * min(max(kriged, lowest - standardised), highest - standardised)
-        prediction = mean + neighbourhood
-        out[0, row], out[1, row], out[2, row] = prediction, mean, neighbourhood
-        if len(out) == 3:
-            continue
-        unshared = sums[row, 1] + extrapolation_variance * min(distances[row], max_distance) ** 2
-        unshared += tree_variance * np.exp(log_variance)
-        # Kriging cancels most of an error in the intercept, so less of it reaches a prediction.
-        weight = field[row, INTERCEPT_WEIGHT]
-        mean_variance = unshared + intercept[1]
-        uncancelled_variance = unshared + weight**2 * intercept[1]
-        for k in range(2, sums.shape[1]):
-            mean_variance += (sums[row, k] + intercept[k]) ** 2
-            uncancelled_variance += (sums[row, k] + weight * intercept[k]) ** 2
-        noise_variance = nugget_variance * np.exp(log_variance)
-        kriging_variance, far_weight = field[row, VARIANCE], 1.0
-        if marginal_variance > 0:
-            far_weight = min(kriging_variance / far_variance_share / marginal_variance, 1.0)
-        sd = np.sqrt(uncancelled_variance + noise_variance + loading**2 * kriging_variance)
-        half_width = scale * sd * (near + far_weight * (far - near))
-        std_error = scale * np.sqrt(mean_variance)
-        residual_variance = noise_variance + loading**2 * marginal_variance
-        out[3, row] = std_error
-        out[4, row], out[5, row] = mean - student * std_error, mean + student * std_error
-        out[6, row], out[7, row] = prediction - half_width, prediction + half_width
-        out[8, row] = scale * np.sqrt(residual_variance)
-        out[9, row] = residual_variance / mean_variance
+def log_exposure(sizes: Floats) -> Floats:
+    """NaN where there is no exposure."""
+    return np.log(np.where(sizes > 0, sizes, np.nan))

@@ -40,27 +40,33 @@ class PackedTransforms:
 
     def __init__(self, transforms: Sequence[CovariateTransform]) -> None:
         self._packed = (
-            np.concatenate([each.knots for each in transforms], dtype=np.float64),
-            np.concatenate([each.transformed_knots for each in transforms], dtype=np.float64),
+            np.concatenate([[], *(each.knots for each in transforms)], dtype=np.float64),
+            np.concatenate(
+                [[], *(each.transformed_knots for each in transforms)], dtype=np.float64
+            ),
             np.cumsum([0, *(len(each.knots) for each in transforms)]),
             np.array([each.categorical for each in transforms], np.bool_),
             np.array([each.complete for each in transforms], np.bool_),
         )
 
-    def __call__(self, covariates: Sequence[Variable]) -> tuple[Floats, Floats, Flags]:
-        """Transform one covariate with each transform.
+    def __call__(self, values: Floats) -> tuple[Floats, Flags, Flags]:
+        """Transform (n_covariates, n_rows) numbers or codes, in place.
 
-        Returns the (n_covariates, n_rows) transformed covariates, how far each row extrapolates
-        (its largest distance beyond a range seen, as a share of that range), and whether it has
-        an unseen category.
+        Also returns whether each row has a number that the fit did not span (beyond its range, or
+        missing where none was), and whether it has an unseen category.
         """
-        transformed = np.array([covariate.values for covariate in covariates], np.float64)
-        distances, unseen = np.zeros(transformed.shape[1]), np.zeros(transformed.shape[1], np.bool_)
-        _transform(transformed, *self._packed, distances, unseen)
-        return transformed, distances, unseen
+        outside, unseen = np.zeros((2, values.shape[1]), np.bool_)
+        _transform(values, *self._packed, outside, unseen)
+        return values, outside, unseen
 
 
-@kernel("(f8[:, ::1], f8[::1], f8[::1], i8[::1], b1[::1], b1[::1], f8[::1], b1[::1])")
+def stacked(covariates: Sequence[Variable], n_rows: int) -> Floats:
+    """A fresh (n_covariates, n_rows) array of the covariates' values."""
+    values = np.array([covariate.values for covariate in covariates], np.float64)
+    return values.reshape(len(covariates), n_rows)
+
+
+@kernel("(f8[:, ::1], f8[::1], f8[::1], i8[::1], b1[::1], b1[::1], b1[::1], b1[::1])")
 def _transform(
     values: Floats,
     knots: Floats,
@@ -68,7 +74,7 @@ def _transform(
     offsets: Indices,
     categorical: Flags,
     complete: Flags,
-    distances: Floats,
+    outside: Flags,
     unseen: Flags,
 ) -> None:
     """Replace each value by its transform."""
@@ -91,8 +97,7 @@ def _transform(
             for i in range(len(run)):
                 value, below = run[i], found[i]
                 if np.isnan(value):
-                    # The least distance there is marks a missing value where the fit met none.
-                    distances[start + i] = max(distances[start + i], 1e-300 * complete[covariate])
+                    outside[start + i] |= complete[covariate]
                     continue
                 transformed, above = transformed_knots[below], below + np.uint32(1)
                 if categorical[covariate]:
@@ -103,6 +108,5 @@ def _transform(
                     share = (value - knots[below]) / (knots[above] - knots[below])
                     transformed += share * (transformed_knots[above] - transformed)
                 elif value != knots[last]:
-                    beyond = abs(value - knots[below]) / (knots[last] - knots[first])
-                    distances[start + i] = max(distances[start + i], beyond)
+                    outside[start + i] = True
                 run[i] = transformed

@@ -14,7 +14,7 @@ DAMAGED = "The adaptive model is damaged; export it again."
 
 @dataclass(frozen=True, eq=False)
 class LogVarianceFunction:
-    """The independent noise has variance `nugget_variance` · ς(x)².
+    """The dispersion is `nugget_variance` · ς(x)²: for a Gaussian response, the noise's variance.
 
     log ς(x)² = Σ `terms`(x), kept within ± `limit`.
     """
@@ -31,30 +31,11 @@ class LogVarianceFunction:
             term.check(n_covariates)
 
 
-@dataclass(frozen=True)
-class ExtrapolationVariance:
-    """Beyond the data m is held constant, while the truth may go on changing.
-
-    A row that lies d ranges outside a covariate's range adds to the variance of m
-
-        `factor` · `signal_variance` · min(d, `max_distance`)²,
-
-    where `signal_variance` is the variance of m over the rows of the fit.
-    """
-
-    signal_variance: float
-    factor: float
-    max_distance: float
-
-    def check(self) -> None:
-        if not (0 <= self.factor < np.inf and 0 <= self.max_distance < np.inf):
-            raise InvalidInput(DAMAGED)
-
-
 @dataclass(frozen=True, eq=False)
 class CalibratedQuantiles:
-    """Quantiles of the absolute standardised prediction error, one for each of `normal`.
+    """Quantiles of the prediction errors' normal scores, one for each of `normal`.
 
+    They have two rows: how far the lower limit lies below 0, and how far the upper lies above.
     `near` is for a row whose neighbours are observed, and `far` for one about which the graph
     says nothing. A row moves linearly from the one to the other as its kriging variance grows to
     `far_variance_share` of the field's marginal variance. The band for m takes Student's
@@ -67,15 +48,16 @@ class CalibratedQuantiles:
     far_variance_share: float
     residual_df: float
 
-    def at(self, level: float) -> tuple[float, float, float]:
-        """The multiples of a standard deviation for m, for a near row and for a far one."""
+    def at(self, level: float) -> tuple[float, ...]:
+        """The multiple for m, those down and up for a near row, and those for a far one."""
         normal = special.ndtri((1 + level) / 2)
-        near, far = (np.interp(normal, self.normal, q) for q in (self.near, self.far))
-        return float(special.stdtrit(self.residual_df, (1 + level) / 2)), float(near), float(far)
+        calibrated = (float(np.interp(normal, self.normal, q)) for q in (*self.near, *self.far))
+        return float(special.stdtrit(self.residual_df, (1 + level) / 2)), *calibrated
 
     def check(self) -> None:
         if not (
-            self.normal.shape == self.near.shape == self.far.shape == (self.normal.size,)
+            self.near.shape == self.far.shape == (2, self.normal.size)
+            and self.normal.ndim == 1
             and self.normal.size >= 2
             and np.all(np.isfinite(self.normal))
             and np.all(self.normal[1:] > self.normal[:-1])

@@ -1,6 +1,6 @@
 """Stochastic gradient boosting of oblivious trees, for what pairs of covariates cannot express."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +14,10 @@ from wavefield_core.estimators.adaptive.stored.tree_ensemble import (
     TreeEnsemble,
     add_trees,
 )
+from wavefield_core.estimators.adaptive.terms.working_model import WorkingModel
 
+_MIN_ROWS = 150
+_MIN_Z_SCORE = 1.5
 _N_BINS = 64
 # A missing value goes to the middle, where it disturbs least.
 _BINNING = CovariateBinning(_N_BINS, imputed=0.5)
@@ -27,13 +30,21 @@ _LEARNING_RATE = 0.15
 _RIDGE_ROWS = 20.0
 
 
-@dataclass(frozen=True, eq=False)
 class BoostedTerm:
     """The trees, their values at the rows, and the degrees of freedom that their optimism shows."""
 
-    trees: TreeEnsemble
-    fitted: Floats
-    edf: float
+    def __init__(self, transformed: Floats) -> None:
+        self._transformed = transformed
+        self.trees: TreeEnsemble | None = None
+        self.fitted, self.edf = np.zeros(transformed.shape[1]), 0.0
+
+    def update(self, model: WorkingModel, *, final: bool) -> None:
+        """Trees take only what the finished smooth terms leave."""
+        n_covariates, n_rows = self._transformed.shape
+        if not final or n_covariates < 2 or n_rows < _MIN_ROWS:
+            return
+        if boosted := _boost(self._transformed, model.residuals, model.covariance, model.rng):
+            self.trees, self.fitted, self.edf = boosted
 
 
 class _BoostingFold:
@@ -45,17 +56,16 @@ class _BoostingFold:
         self.trees: list[tuple[Indices, Indices, Singles]] = []
 
 
-def boost(
+def _boost(
     transformed: Floats,
     residuals: Floats,
     covariance: ResidualCovariance,
-    min_z_score: float,
     rng: np.random.Generator,
-) -> BoostedTerm | None:
+) -> tuple[TreeEnsemble, Floats, float] | None:
     """Boost on the leave-one-out residuals z (Friedman 2002), and average the folds' trees.
 
     A leaf's value is rate · Σ w z / (Σ w + ridge). Returns None unless the held-out rows' squared
-    error falls by `min_z_score` standard errors.
+    error falls clearly.
     """
     n_rows = len(residuals)
     bins = _BINNING(transformed)
@@ -66,7 +76,9 @@ def boost(
     folds = [_BoostingFold(np.sort(shuffled[k::n_folds]), n_rows) for k in range(n_used)]
     loo_residuals, variances = covariance.leave_one_out(residuals)
     # ς also grows where m has missed something, so here it must not downweight a row.
-    weights = covariance.precision_diagonal * variances / covariance.relative_variances
+    weights = covariance.precision_diagonal
+    if not covariance.structure.known_dispersion:
+        weights = covariance.kept_weights / covariance.relative_variances
     weights /= np.average(variances, weights=weights) * weights.mean()
     ridge = _RIDGE_ROWS * float(np.median(weights))
     working_residuals = [loo_residuals.copy() for _ in folds]
@@ -99,7 +111,7 @@ def boost(
         if n_trees - n_best >= _TREES_PER_SOLVE * (_PATIENCE if n_best else 2):
             break
     gains = initial - best
-    if gains.sum() <= min_z_score * gains.std() * len(gains) ** 0.5:
+    if gains.sum() <= _MIN_Z_SCORE * gains.std() * len(gains) ** 0.5:
         return None
     chosen = [tree for fold in folds for tree in fold.trees[:n_best]]
     covariates, thresholds, leaves = (np.concatenate(part) for part in zip(*chosen, strict=True))
@@ -112,7 +124,7 @@ def boost(
     optimism = float(np.clip((1 - ratio) / (1 + ratio), 0.0, 0.5))
     variance = optimism / float(np.mean(weights)) + 0.25 * float(fitted.var())
     variance /= float(np.mean(covariance.scale**2))
-    return BoostedTerm(replace(trees, variance=variance), fitted, optimism * n_rows)
+    return replace(trees, variance=variance), fitted, optimism * n_rows
 
 
 @kernel("(u1[:, ::1], i8[::1], f8[::1], f8[::1], f8, i8[::1], i8[::1], f4[::1])", fastmath=True)

@@ -35,7 +35,7 @@ class TermCandidates:
     def __init__(self, transforms: Sequence[CovariateTransform], transformed: Floats) -> None:
         self._transforms, self.transformed = transforms, transformed
         self._n_rows = transformed.shape[1]
-        sizes = np.array([len(each.knots) * each.categorical for each in transforms])
+        sizes = np.array([len(each.knots) * each.categorical for each in transforms], np.int64)
         order = np.argsort(sizes, kind="stable")
         too_large = (sizes[order] > _JOINT_LEVELS) | (np.cumsum(sizes[order]) > _ALL_JOINT_LEVELS)
         self.grouping_factors: list[int] = sorted(order[too_large].tolist())
@@ -46,7 +46,7 @@ class TermCandidates:
 
     def main_effects(self, n_eigenfunctions: int | None = None) -> list[SmoothTerm]:
         columns = min(_INITIAL_COLUMNS, self._n_rows // 3, self.max_columns // 3)
-        default = int(np.clip(columns // len(self._transforms), 5, MAX_EIGENFUNCTIONS))
+        default = int(np.clip(columns // max(len(self._transforms), 1), 5, MAX_EIGENFUNCTIONS))
         terms = (self._main_effect(k, n_eigenfunctions or default) for k in self._joint)
         return [term for term in terms if term]
 

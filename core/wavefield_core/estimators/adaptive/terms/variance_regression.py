@@ -25,6 +25,7 @@ class VarianceRegression:
 
     def __init__(self, candidates: TermCandidates) -> None:
         n_covariates, n_rows = candidates.transformed.shape
+        n_covariates = max(n_covariates, 1)
         size = min(n_rows // 60, 48 // n_covariates, candidates.max_columns // 8 // n_covariates)
         terms = candidates.main_effects(int(np.clip(size, 3, 12))) if n_rows >= _MIN_ROWS else []
         self._smoother = AdditiveSmoother(terms, candidates.transformed)

@@ -1,0 +1,183 @@
+"""The responses in standard units, and the working response that stands for them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wavefield_core.arrays import Floats
+from wavefield_core.estimators.adaptive.covariance.residual_covariance import ResidualCovariance
+from wavefield_core.estimators.adaptive.covariance.robust_weights import (
+    outlier_inflation,
+    robust_scale,
+)
+from wavefield_core.estimators.data import Sample
+from wavefield_core.families import COUNT_FAMILIES, Family, FamilyName
+
+_POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+_POINTS, _WEIGHTS = _POINTS[:, None], _WEIGHTS / _WEIGHTS.sum()
+_NEWTON_STEPS, _LONGEST_STEP = 3, 1.0
+# An amount is wild from this many robust standard deviations above the rest on a log scale,
+# where not even a log-normal tail would reach.
+_WILD_LOG_SCORE = 6.0
+_POWERS = np.linspace(1.05, 1.95, 19)
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The rows with a response. A row's `values` has the mean μ and the variance φ V(μ) / `weights`.
+
+    It is the response for one unit of its size, and the user's linear predictor is `centre` +
+    `scale` · g(μ). `precisions` is the part of `weights` that a new row will not come with.
+    """
+
+    family: Family
+    values: Floats
+    weights: Floats
+    precisions: Floats
+    centre: float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, sample: Sample, name: FamilyName) -> "Observations":
+        present = sample.response.present
+        y = sample.response.values[present]
+        sizes = sample.sizes.values[present] if sample.sizes else np.ones(len(y))
+        given = np.ones(len(y)) if sample.weights is None else sample.weights[present]
+        precisions = np.maximum(given / given.max(), 1e-12)
+        precisions /= np.median(precisions)
+        # The negative binomial is Poisson with the covariance's overdispersion.
+        family = Family("poisson" if name in COUNT_FAMILIES else name)
+        if name == "gaussian":
+            values, centre, scale = _standardised(y)
+            return cls(family, values, precisions, precisions, centre, scale)
+        if family.discrete:
+            # Weights are relative, unless the response is a count that was divided by them.
+            precisions = precisions / precisions.mean() if is_whole(y) else given
+            if name == "binomial":
+                return cls(family, y / sizes, precisions * sizes, precisions)
+            rate = (precisions @ y + 0.5) / (precisions @ sizes)
+            return cls(
+                family, y / sizes / rate, precisions * sizes * rate, precisions, np.log(rate)
+            )
+        rates = y / sizes
+        typical = np.quantile(rates[rates > 0], 0.5, method="lower") if y.any() else 1.0
+        weights = precisions * (sizes / np.median(sizes) if name == "tweedie" else 1.0)
+        values = np.clip(rates, 1e-30 * typical * (rates > 0), 1e30 * typical) / typical
+        return cls(family, values, weights, precisions, np.log(typical))
+
+    @property
+    def robust(self) -> bool:
+        """Whether far values may be wild. Among few distinct values, the rare ones are the signal."""
+        if self.family.name != "gaussian":
+            return False
+        counts = np.unique(self.values, return_counts=True)[1]
+        return bool(len(counts) > 10 and counts.max() < 0.5 * len(self.values))
+
+    def start(self) -> tuple[Floats, Floats]:
+        """A first linear predictor: the same for all rows, and for each drawn towards its value."""
+        y, weights = self.values, self.weights
+        if self.family.link == "identity":
+            return np.zeros(len(y)), y
+        if not self.family.discrete:
+            return np.zeros(len(y)), np.log((np.minimum(y, np.quantile(y, 0.9) * 10) + 1) / 2)
+        pooled = np.full(len(y), (weights @ y + 0.5) / (weights.sum() + 1))
+        own = weights * self.family.variance(pooled)
+        shrunk = (own * y + pooled) / (own + 1)
+        return self.family.linear_predictor(pooled), self.family.linear_predictor(shrunk)
+
+    def linearised(self, eta: Floats) -> tuple[Floats, Floats]:
+        """The working response η + (y − μ) g'(μ), and its variance V(μ) g'(μ)² / weight."""
+        mean = self.family.mean(eta)
+        slope = self.family.slope(mean)
+        variances = self.family.variance(mean) / slope / slope / self.weights
+        return eta + (self.values - mean) / slope, variances
+
+    def relinearised(
+        self, eta: Floats, cavity: Floats, covariance: ResidualCovariance
+    ) -> tuple[Floats, Floats, Floats]:
+        """The posterior mean of η near the last one, with the working response and its variance.
+
+        Without its own response a row's η is N(`cavity`, t). With it, the normal law N(m, s²) that
+        is nearest in Kullback–Leibler divergence has
+
+            m = cavity + t · E ℓ'(η),    1 / s² = 1 / t + E w(η),
+
+        for the log likelihood ℓ and the Fisher information w. Taking these at the mode instead of
+        averaging is Laplace's approximation, whose mean is biased where counts are small.
+        """
+        dispersion, overdispersion = covariance.dispersion, covariance.components.overdispersion
+        cavity_variances = dispersion * covariance.cavity_variances
+        kept = covariance.noise_variances * covariance.noise_precisions
+        squared_scale, information = (
+            covariance.scale**2,
+            1 / (dispersion * covariance.noise_variances),
+        )
+        for step in range(_NEWTON_STEPS + 1):
+            sds = np.sqrt(cavity_variances / (1 + cavity_variances * kept * information) + 1e-8)
+            points = eta + sds * _POINTS
+            working, variances = self.linearised(points)
+            precisions = 1 / (dispersion * (squared_scale * variances + overdispersion))
+            scores = precisions * (working - points)
+            score, information = _WEIGHTS @ scores, _WEIGHTS @ precisions
+            # Stein's lemma gives the mean of the score's derivative.
+            curvature = np.maximum(-(_WEIGHTS @ (scores * _POINTS)) / sds, 0.0)
+            change = cavity + cavity_variances * kept * score - eta
+            change /= 1 + cavity_variances * kept * curvature
+            if step == _NEWTON_STEPS or np.abs(change).max() < 0.02:
+                break
+            eta = eta + np.clip(change, -_LONGEST_STEP, _LONGEST_STEP)
+        variances = np.maximum(1 / (dispersion * information) - overdispersion, 1e-14)
+        return eta, eta + score / information, variances / squared_scale
+
+    def outlier_inflation(
+        self, cavity: Floats, residuals: Floats, variances: Floats, robust: bool
+    ) -> Floats:
+        """The factor on each row's variance. No count is ever discounted."""
+        if robust:
+            return outlier_inflation(residuals, variances)
+        inflation, positive = np.ones(len(cavity)), self.values > 0
+        if self.family.name not in ("gamma", "tweedie") or np.count_nonzero(positive) < 10:
+            return inflation
+        log_ratios = np.log(self.values[positive]) - cavity[positive]
+        log_ratios -= np.median(log_ratios)
+        scores = log_ratios / np.sqrt(np.log1p(variances[positive]))
+        excess = np.minimum(scores / robust_scale(scores) - _WILD_LOG_SCORE, log_ratios - 1)
+        # Far out a row is still worth a score of 2, as a Gaussian one is.
+        most = np.maximum(residuals**2 / variances / 4, 1.0)[positive]
+        inflation[positive] = np.clip(np.exp(np.minimum(8 * excess, 300)), 1.0, most)
+        return inflation
+
+    def with_matched_power(self, cavity: Floats, kept: Floats) -> "Observations":
+        """The Tweedie power p at which the expected number of zeros is the observed one.
+
+        P(0) = exp(−weight · μ^(2−p) / (φ (2 − p))), with φ from Pearson's statistic.
+        """
+        means, zeros = self.family.mean(cavity), np.count_nonzero(self.values == 0)
+        squares = kept * self.weights * (self.values - means) ** 2
+
+        def mismatch(power: float) -> float:
+            dispersion = max(float(np.mean(squares / means**power)), 1e-300)
+            rates = self.weights * means ** (2 - power) / (dispersion * (2 - power))
+            return abs(float(np.exp(-rates).sum()) - zeros)
+
+        power = min(_POWERS[::-1], key=mismatch) if zeros else _POWERS[-1]
+        return replace(self, family=Family("tweedie", power=float(power)))
+
+
+def is_whole(values: Floats) -> bool:
+    return bool(np.all(values == np.rint(values)))
+
+
+def _standardised(values: Floats) -> tuple[Floats, float, float]:
+    """The response about its median at unit variance, with extreme values winsorised first.
+
+    Also returns the centre and the scale. Halving first keeps the differences from overflowing.
+    """
+    centre = float(np.quantile(values, 0.5, method="lower"))
+    deviations = values / 2 - centre / 2
+    distances = np.abs(deviations[deviations != 0])
+    if len(distances) == 0:
+        return deviations, centre, abs(centre) or 1.0
+    decile = np.quantile(distances, 0.9, method="lower")
+    deviations = np.clip(deviations / decile, -1e3, 1e3)
+    return deviations / deviations.std(), centre, float(2 * decile * deviations.std())

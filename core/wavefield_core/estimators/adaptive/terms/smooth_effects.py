@@ -1,0 +1,75 @@
+"""The intercept, main effects and interactions, as one term that is fitted jointly."""
+
+import numpy as np
+
+from wavefield_core.arrays import Floats, Indices
+from wavefield_core.estimators.adaptive.terms.additive_smoother import AdditiveSmoother
+from wavefield_core.estimators.adaptive.terms.term_selection import TermCandidates
+from wavefield_core.estimators.adaptive.terms.working_model import WorkingModel
+
+
+class SmoothEffects:
+    """Bases grow where they are used up, and pairs come and go on their evidence."""
+
+    def __init__(self, candidates: TermCandidates) -> None:
+        self._candidates = candidates
+        transformed = candidates.transformed
+        self.smoother = AdditiveSmoother(
+            candidates.main_effects(), transformed, candidates.max_columns
+        )
+        self.fitted = np.zeros(transformed.shape[1])
+        self.seeks_interactions = False
+        self.is_fitted = False
+
+    @property
+    def edf(self) -> float:
+        return float(self.smoother.posterior.edf.sum()) if self.is_fitted else 1.0
+
+    @property
+    def interactions(self) -> list[tuple[int, ...]]:
+        return [term.covariates for term in self.smoother.columns if len(term.covariates) == 2]
+
+    def update(self, model: WorkingModel, *, final: bool) -> None:
+        smoother, covariance = self.smoother, model.covariance
+        if self.is_fitted:
+            self._enlarge_bases()
+        if self.seeks_interactions and not final:
+            scores, weights = covariance.solve(model.residuals), covariance.precision_diagonal
+            smoother.add(self._candidates.screened_interactions(scores, weights, self.interactions))
+        smoother.set_precision(covariance.solve)
+        self.refit(model, sweeps=2)
+        if excluded := smoother.excluded_interactions():
+            smoother.drop(excluded)
+            self.refit(model, sweeps=0)
+
+    def refit(self, model: WorkingModel, *, sweeps: int) -> None:
+        """Refit under the covariance of the last `update`."""
+        self.fitted = self.smoother.fit(model.residuals + self.fitted, sweeps)
+        self.is_fitted = True
+
+    def descend(self, model: WorkingModel) -> None:
+        """A quasi-Newton step under a covariance that has changed, with an exact line search."""
+        smoother, solve = self.smoother, model.covariance.solve
+        posterior, variances = smoother.posterior, smoother.prior_variances
+        gradient = smoother.design @ solve(model.residuals) - posterior.mean / variances
+        direction = posterior.covariance @ gradient
+        at_rows = direction @ smoother.design
+        curvature = at_rows @ solve(at_rows) + direction @ (direction / variances)
+        length = gradient @ direction / max(curvature, 1e-300)
+        posterior.mean += length * direction
+        self.fitted = self.fitted + length * at_rows
+
+    def shift(self, columns: Indices, change: Floats) -> None:
+        self.smoother.posterior.mean[columns] += change
+        self.fitted = self.fitted + change @ self.smoother.design[columns]
+
+    def _enlarge_bases(self) -> None:
+        old, new, room = [], [], self.smoother.spare_columns
+        for term in self.smoother.saturated_terms():
+            larger = self._candidates.enlarged(term)
+            if larger and larger.size - term.size <= room:
+                old.append(term)
+                new.append(larger)
+                room -= larger.size - term.size
+        self.smoother.drop(old)
+        self.smoother.add(new)
