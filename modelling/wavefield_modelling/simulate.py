@@ -16,7 +16,8 @@ from wavefield_formats.graphs.named import NamedGraph
 from wavefield_formats.limits import Limits
 from wavefield_modelling.nodes import SimulationNodes, simulation_nodes
 from wavefield_modelling.result_tables import ResultTable, to_arrays
-from wavefield_modelling.specs.simulation_spec import ID, REPLICATION, SimulationSpec
+from wavefield_modelling.specs.formulas import ID, REPLICATION
+from wavefield_modelling.specs.simulation_spec import SimulationSpec
 
 
 def check_simulation(

@@ -9,6 +9,7 @@ from wavefield_core.arrays import Floats
 from wavefield_core.gmrf.car_sampler import CarSampler, correlated_with_unequal_eta
 from wavefield_core.gmrf.ziggurat import correlated_normals, new_stream
 from wavefield_core.simulation.gaussian_copula import correlation_root
+from wavefield_core.simulation.glm_response import GlmResponse
 from wavefield_core.simulation.random_field import RandomField
 from wavefield_core.simulation.response_model import ResponseModel
 from wavefield_core.simulation.simulator import SimulatedColumns, Simulator
@@ -18,7 +19,8 @@ BATCH_VALUES = 2**18
 # Values of one field from which the realised correlation is estimated, to about 0.003.
 PILOT_VALUES = 2**17
 # Replication r has the spawn key (r,), and its reference sample (r, REFERENCE).
-REFERENCE, PILOT = 1, 2
+# A response that has randomness of its own adds RESPONSE to either.
+REFERENCE, PILOT, RESPONSE = 1, 2, 3
 
 
 class GraphSimulator(Simulator):
@@ -28,7 +30,7 @@ class GraphSimulator(Simulator):
         n_nodes: int,
         fields: Sequence[RandomField],
         correlation: Floats,
-        response: ResponseModel | None,
+        response: ResponseModel | GlmResponse | None,
         seed: int,
     ) -> None:
         self._sampler, self._fields, self._response, self._seed = sampler, fields, response, seed
@@ -37,6 +39,7 @@ class GraphSimulator(Simulator):
         self.n_rows = n_nodes
         self.covariates = tuple(field.name for field in fields if field.name != noise)
         self.response = response.name if response else None
+        self.size_column = response.size_column if isinstance(response, GlmResponse) else None
         self.batch_size = min(256, BATCH_VALUES // n_nodes // 8 * 8 or BATCH_VALUES // n_nodes or 1)
 
     def draw(self, replications: range, *, independent: bool = False) -> SimulatedColumns:
@@ -50,7 +53,11 @@ class GraphSimulator(Simulator):
             field.name: field.from_standard(standard[:, index])
             for index, field in enumerate(self._fields)
         }
-        if self._response:
+        if isinstance(self._response, GlmResponse):
+            key = (REFERENCE, RESPONSE) if independent else (RESPONSE,)
+            seeds = (np.random.SeedSequence(self._seed, spawn_key=(r, *key)) for r in replications)
+            columns |= self._response.columns(columns, [np.random.default_rng(s) for s in seeds])
+        elif self._response:
             columns |= self._response.columns(columns)
         return SimulatedColumns(columns)
 

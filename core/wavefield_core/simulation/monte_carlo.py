@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from wavefield_core.arrays import Floats
 from wavefield_core.errors import InvalidInput
 from wavefield_core.estimators.cross_validation import FitFunction
 from wavefield_core.estimators.predictor import Columns, FitContext, Progress
+from wavefield_core.families import FamilyName
 from wavefield_core.simulation.simulator import TRUTH, Simulator
 from wavefield_core.simulation.tally import Tally
 from wavefield_core.simulation.train_test_split import TrainTestSplit
@@ -28,6 +30,7 @@ class MonteCarloStudy:
     independent_reference: bool
     level: float | None
     context: FitContext
+    family: FamilyName | Literal["auto"] = "auto"
 
     def run(self, replications: range, progress: Progress) -> list[Tally]:
         """A tally for each estimator in turn: of its dependent sample, then of any reference."""
@@ -45,9 +48,9 @@ class MonteCarloStudy:
     def _replicate(
         self, number: int, drawn: Mapping[str, Floats], dependent: bool, tallies: list[Tally]
     ) -> None:
-        covariates, response = self.simulator.covariates, str(self.simulator.response)
-        sample = self.split.sample(drawn, covariates, response, dependent=dependent)
-        query = self.split.query(drawn, covariates)
+        sample = self.split.sample(drawn, self.simulator, dependent=dependent)
+        sample, response = replace(sample, family=self.family), str(self.simulator.response)
+        query = self.split.query(drawn, self.simulator)
         truth, observed = drawn[TRUTH][self.split.test], drawn[response][self.split.test]
         seed = (self.context.seed + number) % 2**32
         context = replace(self.context, seed=seed, diagnostics=self.level is not None)

@@ -1,5 +1,6 @@
 """The heteroscedastic regression model that a simulated response follows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,24 +25,25 @@ class ResponseModel:
         if not self.mean.variables:
             self.mean.evaluate({}, (1,))
         if not self.noise_sd.variables:
-            self._scale({}, (1,))
+            evaluate_sd(self.noise_sd, {}, (1,))
 
     def columns(self, fields: dict[str, Floats]) -> dict[str, Floats]:
         noise = fields[self.noise]
-        truth, scale = self.mean.evaluate(fields, noise.shape), self._scale(fields, noise.shape)
+        truth = self.mean.evaluate(fields, noise.shape)
+        scale = evaluate_sd(self.noise_sd, fields, noise.shape)
         with np.errstate(over="ignore"):
             response = truth + scale * noise
         if not np.isfinite(response).all():
             raise InvalidInput(f"The response overflows. Scale down {self.noise_sd.subject}.")
         return {self.name: response, TRUTH: truth}
 
-    def _scale(self, fields: dict[str, Floats], shape: tuple[int, ...]) -> Floats:
-        scale = self.noise_sd.evaluate(fields, shape)
-        if scale.min(initial=0) < 0:
-            place = int(scale.argmin())
-            raise InvalidInput(
-                f"{self.noise_sd.subject} is {scale.flat[place]:.6g}"
-                f"{self.noise_sd.describe(fields, place)}, but a standard deviation cannot be "
-                "negative. Wrap it in abs or exp."
-            )
-        return scale
+
+def evaluate_sd(sd: Expression, fields: Mapping[str, Floats], shape: tuple[int, ...]) -> Floats:
+    scale = sd.evaluate(fields, shape)
+    if scale.min(initial=0) < 0:
+        place = int(scale.argmin())
+        raise InvalidInput(
+            f"{sd.subject} is {scale.flat[place]:.6g}{sd.describe(fields, place)}, but a standard "
+            "deviation cannot be negative. Wrap it in abs or exp."
+        )
+    return scale

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from wavefield_core.arrays import Floats
 
-TRUTH = "truth"
+TRUTH, EXPOSURE, TRIALS = "truth", "exposure", "trials"
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Simulator(ABC):
     covariates: tuple[str, ...]
     response: str | None
     """The name of the response, whose regression function is the column TRUTH."""
+    size_column: str | None = None
+    """EXPOSURE or TRIALS, if the response has either."""
     batch_size: int
     """How many replications are best drawn at a time."""
 

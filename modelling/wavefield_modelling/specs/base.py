@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
+from wavefield_core.errors import InvalidInput
 from wavefield_core.estimators.data import Sample
 from wavefield_core.estimators.predictor import FitContext, FitResult, Predictor
 
@@ -21,6 +22,21 @@ class EstimatorSpec(Spec):
     """The options of one estimator, told apart by a literal `type` field."""
 
     predictor_type: ClassVar[type[Predictor]]
+    # Whether it takes a family, sizes and any number of rows a node, and explains its predictions.
+    is_latent_model: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        return str(self.model_dump(include={"type"})["type"])
+
+    def check_family(self, family: str, sizes: str | None) -> None:
+        """Refuse a family, or the field named `sizes`, that this estimator would ignore."""
+        asked = sizes if family in ("auto", "gaussian") else f"family {family!r}"
+        if asked and not self.is_latent_model:
+            raise InvalidInput(
+                f"The estimator {self.name!r} fits by least squares, and takes no {asked}. Leave "
+                'that out, or use the estimator "adaptive", which takes numbers and categories.'
+            )
 
     @abstractmethod
     def check(self, sample: Sample, context: FitContext) -> None:

@@ -1,11 +1,10 @@
 """The body of a request to simulate, alone or as a part of a study."""
 
-import keyword
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from wavefield_core.arrays import Floats
 from wavefield_core.errors import InvalidInput, LimitExceeded
@@ -15,8 +14,8 @@ from wavefield_core.gmrf.exact_sampler import ExactSampler, needs_symmetric_root
 from wavefield_core.gmrf.gibbs_sampler import ConcliqueSampler, sufficient_sweeps
 from wavefield_core.graphs.graph import Graph
 from wavefield_core.graphs.spectrum import check_eta
-from wavefield_core.simulation import expressions
 from wavefield_core.simulation.gaussian_copula import checked_correlation
+from wavefield_core.simulation.glm_response import GlmResponse
 from wavefield_core.simulation.graph_simulator import GraphSimulator
 from wavefield_core.simulation.random_field import RandomField
 from wavefield_core.simulation.response_model import ResponseModel
@@ -24,10 +23,10 @@ from wavefield_core.simulation.simulator import TRUTH, Simulator
 from wavefield_formats.limits import Limits
 from wavefield_modelling.specs.autoregression import AutoregressionSpec
 from wavefield_modelling.specs.base import Spec
-from wavefield_modelling.specs.formulas import LARGEST_VALUE, Formula, Mean, Spread
+from wavefield_modelling.specs.formulas import ID, LARGEST_VALUE, Mean, Name, Spread
 from wavefield_modelling.specs.references import GraphReference, TableReference
+from wavefield_modelling.specs.response_spec import ResponseSpec
 
-REPLICATION, ID = "replication", "id"
 FOR_CURVES = ("curves", "replications", "seed")
 MAX_FIELDS = 100
 MAX_SWEEPS = 10**7
@@ -35,15 +34,6 @@ MAX_SWEEPS = 10**7
 GIBBS_UPDATES_PER_SECOND = 1e9
 
 
-def _not_reserved(name: str) -> str:
-    if name in (REPLICATION, ID, TRUTH, *expressions.CONSTANTS) or keyword.iskeyword(name):
-        raise ValueError(f"the name {name!r} is reserved; choose another")
-    return name
-
-
-Name = Annotated[
-    str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64), AfterValidator(_not_reserved)
-]
 ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
 CorrelationRow = Annotated[list[Annotated[float, Field(ge=-1, le=1)]], Field(max_length=MAX_FIELDS)]
 
@@ -67,24 +57,6 @@ class FieldSpec(Spec):
             columns[each] if isinstance(each, str) else each for each in (self.mean, self.sd)
         )
         return RandomField(self.name, self.eta, self.margin == "uniform", mean, sd)
-
-
-class ResponseSpec(Spec):
-    """The response mean + noise_sd × noise. The other fields are its covariates."""
-
-    name: Name = "y"
-    """Its column in the result; `truth` holds the mean."""
-    mean: Formula | Mean
-    """The regression function, such as `sin(2*pi*x)`."""
-    noise: Name
-    """The field that serves as the noise."""
-    noise_sd: Formula | Spread = "1"
-    """What the noise is multiplied by: a number, or an expression in the covariates."""
-
-    def build(self, covariates: list[str]) -> ResponseModel:
-        mean = expressions.parse(str(self.mean), covariates, "response.mean")
-        noise_sd = expressions.parse(str(self.noise_sd), covariates, "response.noise_sd")
-        return ResponseModel(self.name, self.noise, mean, noise_sd)
 
 
 class SimulationSpec(Spec):
@@ -130,11 +102,11 @@ class SimulationSpec(Spec):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         names = [field.name for field in self.fields]
-        columns = [*names, self.response.name] if self.response else names
+        columns = [*names, *self._response_columns]
         for name in columns:
             if columns.count(name) > 1:
                 raise ValueError(f"the name {name!r} is used twice; give each column its own")
-        if self.response and self.response.noise not in names:
+        if self.response and self.response.noise not in (None, *names):
             raise ValueError(f"response.noise is {self.response.noise!r}; name one of the fields")
         if self.sweeps is not None and self.sampler != "conclique":
             raise ValueError('the exact sampler has no sweeps; set "sampler": "conclique"')
@@ -151,11 +123,23 @@ class SimulationSpec(Spec):
         return [each for f in self.fields for each in (f.mean, f.sd) if isinstance(each, str)]
 
     @property
+    def covariates(self) -> list[str]:
+        """The fields other than the noise."""
+        noise = self.response.noise if self.response else None
+        return [field.name for field in self.fields if field.name != noise]
+
+    @property
+    def _response_columns(self) -> list[str]:
+        if self.response is None:
+            return []
+        return [name for name in (self.response.size_column, self.response.name, TRUTH) if name]
+
+    @property
     def n_columns(self) -> int:
         """The values in a row, with one for each point of a curve."""
         if self.curves:
             return 2 + 3 * self.curves.n_points
-        return 2 + len(self.fields) + (2 if self.response else 0)
+        return 2 + len(self.fields) + len(self._response_columns)
 
     def check(self, graph: Graph, limits: Limits, at_once: int = 1) -> None:
         """Refuse what can be refused without drawing, if a job draws `at_once` replications."""
@@ -166,7 +150,7 @@ class SimulationSpec(Spec):
         if self.curves:
             self.curves.simulator(self.seed)
             return
-        if response := self._response():
+        if response := self._response([]):
             response.check_constants()
         etas, correlation = self._etas(), self._correlation()
         for index, field in enumerate(self.fields):
@@ -195,7 +179,7 @@ class SimulationSpec(Spec):
         else:
             sampler = ConcliqueSampler(graph, self._etas(), self.n_sweeps(graph))
         fields = [field.build(columns or {}) for field in self.fields]
-        response = self._response()
+        response = self._response(fields)
         return GraphSimulator(sampler, graph.n_nodes, fields, correlation, response, self.seed)
 
     def n_sweeps(self, graph: Graph) -> int:
@@ -204,10 +188,11 @@ class SimulationSpec(Spec):
     def _etas(self) -> list[float]:
         return [field.eta for field in self.fields]
 
-    def _response(self) -> ResponseModel | None:
+    def _response(self, fields: list[RandomField]) -> ResponseModel | GlmResponse | None:
         if self.response is None:
             return None
-        return self.response.build([f.name for f in self.fields if f.name != self.response.noise])
+        latent = next((field for field in fields if field.name == self.response.noise), None)
+        return self.response.build(self.covariates, latent)
 
     def _correlation(self) -> Floats:
         if self.copula_correlation is None:

@@ -14,11 +14,13 @@ from wavefield_core.estimators.predictor import FitContext
 from wavefield_core.graphs.graph import Graph
 from wavefield_core.simulation.functional_autoregression import COVARIATE, RESPONSE
 from wavefield_core.simulation.monte_carlo import MonteCarloStudy
+from wavefield_core.simulation.simulator import EXPOSURE, TRIALS
 from wavefield_core.simulation.train_test_split import TrainTestSplit
 from wavefield_formats.limits import Limits
 from wavefield_formats.wording import quoted
 from wavefield_modelling.specs.base import Spec
 from wavefield_modelling.specs.estimators.registry import Estimator
+from wavefield_modelling.specs.family_choice import FamilyChoice, check_sizes_suit
 from wavefield_modelling.specs.simulation_spec import SimulationSpec
 
 MAX_ESTIMATORS = 100
@@ -27,6 +29,16 @@ MAX_PARTS = 2000
 # Chunks are long enough to hide the cost of handing them out, short enough that a fit does not
 # wait, and otherwise so many that the last one leaves little of a worker idle.
 SHORTEST_CHUNK_SECONDS, LONGEST_CHUNK_SECONDS, WANTED_PARTS = 0.1, 1.0, 32
+
+# Besides the Gaussian, the other families that allow every value of each.
+ALSO_FITTED_BY = {
+    "gaussian": (),
+    "poisson": ("negative_binomial", "tweedie"),
+    "negative_binomial": ("poisson", "tweedie"),
+    "gamma": ("tweedie",),
+    "tweedie": (),
+    "binomial": ("poisson", "negative_binomial", "tweedie"),
+}
 
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 
@@ -38,6 +50,8 @@ class StudySpec(Spec):
     """The samples: it needs a `response`, and gives the seed and the number of replications."""
     estimators: dict[Label, Estimator] = Field(min_length=1, max_length=MAX_ESTIMATORS)
     """The estimators with their options, as in a fit, each under a label of your choice."""
+    family: FamilyChoice = "auto"
+    """The `family` of every fit. `auto` lets each choose, whatever the simulation drew from."""
     learning_share: float = Field(default=0.5, gt=0, lt=1)
     """The share of the nodes, in one connected block, that is learned from. The rest is tested."""
     independent_reference: bool = False
@@ -53,8 +67,25 @@ class StudySpec(Spec):
             return self
         if self.simulation.response is None:
             raise ValueError("a study needs simulation.response, the function to be estimated")
-        if len(self.simulation.fields) == 1:
+        if not self.simulation.covariates:
             raise ValueError("a study needs a covariate; add a field beside the noise")
+        return self
+
+    @model_validator(mode="after")
+    def _family_suits_draws(self) -> Self:
+        response = self.simulation.response
+        if response is None or self.family in ("auto", response.family):
+            return self
+        check_sizes_suit(
+            self.family,
+            exposure=None if response.exposure is None else "response.exposure",
+            trials=None if response.trials is None else "response.trials",
+        )
+        if self.family != "gaussian" and self.family not in ALSO_FITTED_BY[response.family]:
+            raise ValueError(
+                f"a {response.family} response has values that the family {self.family!r} does "
+                f"not; set family to {response.family!r} or 'auto'"
+            )
         return self
 
     @property
@@ -72,9 +103,11 @@ class StudySpec(Spec):
                 "and one to test on: change the share, or simulate more rows."
             )
         sample = self._stand_in(n_learning)
+        sizes = f"response.{sample.sizes.name}" if sample.sizes else None
         fit_seconds = 0.0
         for label, estimator in self.estimators.items():
             try:
+                estimator.check_family(self.family, sizes)
                 estimator.check(sample, FitContext(max_basis_size=limits.max_basis_size))
             except InvalidInput as error:
                 raise type(error)(f"The estimator {quoted(label)} cannot run. {error}") from error
@@ -102,6 +135,7 @@ class StudySpec(Spec):
             self.independent_reference,
             self.level if self.coverage else None,
             FitContext(seed, max_basis_size=limits.max_basis_size),
+            self.family,
         )
 
     def _stand_in(self, n_rows: int) -> Sample:
@@ -113,7 +147,10 @@ class StudySpec(Spec):
         response = self.simulation.response
         assert response is not None
         values = np.linspace(0, 1, n_rows)
-        names = [field.name for field in self.simulation.fields if field.name != response.noise]
+        ones = np.ones(n_rows)
         return Sample(
-            tuple(Numbers(name, values) for name in names), Numbers(response.name, values)
+            tuple(Numbers(name, values) for name in self.simulation.covariates),
+            Numbers(response.name, values),
+            exposure=None if response.exposure is None else Numbers(EXPOSURE, ones),
+            trials=None if response.trials is None else Numbers(TRIALS, ones),
         )
