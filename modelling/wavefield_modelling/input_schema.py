@@ -62,10 +62,19 @@ class Series:
 
 @dataclass(frozen=True, eq=False)
 class InputSchema:
+    """With `grouped`, ids name groups of rows and there is no graph."""
+
     id_column: str
     covariates: tuple[VariableSchema, ...]
     response: VariableSchema
     series: Series | None = None
+    exposure_column: str | None = None
+    trials_column: str | None = None
+    grouped: bool = False
+
+    @property
+    def size_column(self) -> str | None:
+        return self.exposure_column or self.trials_column
 
     @property
     def grids(self) -> dict[str, Floats]:
@@ -77,8 +86,10 @@ class InputSchema:
     def case_twins(self) -> list[str]:
         """Covariates, such as t and T, that a match in any letter case would confuse."""
         names = [each.name for each in (*self.covariates, self.response) if each.prefix is None]
+        sizes = [self.size_column] if self.size_column else []
+        names += sizes
         counts = Counter(name.casefold() for name in {self.id_column, *names})
-        wanted = {each.name for each in self.covariates}
+        wanted = {*sizes, *(each.name for each in self.covariates)}
         return [name for name in names if name in wanted and counts[name.casefold()] > 1]
 
 

@@ -13,7 +13,10 @@ from wavefield_modelling.input_schema import InputSchema
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`ids` names the rows of the fit, in the sample's order, where predictions need them."""
+    """`ids` names the predictor's nodes, or the sample's rows where predictions refer to those.
+
+    A group or a row with no id has "".
+    """
 
     predictor: Predictor
     schema: InputSchema
@@ -32,6 +35,6 @@ class Model:
         self.predictor.check()
         if [each.name for each in self.schema.covariates] != self.summary["covariates"]:
             raise ValueError("the schema and the summary name different covariates")
-        needs_ids = self.predictor.uses_graph or self.predictor.names_rows
-        if needs_ids and (self.ids is None or len(self.ids) != self.summary["n_rows"]):
-            raise ValueError("the ids do not match the rows")
+        n_named = self.summary["n_rows"] if self.predictor.names_rows else self.predictor.n_nodes
+        if n_named and (self.ids is None or len(self.ids) != n_named):
+            raise ValueError("the ids do not match the nodes or rows")

@@ -43,7 +43,7 @@ def simulation_nodes(
     if table is None:
         return SimulationNodes(named.ids, named.graph, notes=named.notes_for_results)
     ids = as_ids(table, spec.id_column)
-    joined = join(ids, table, named, drop_unknown=spec.unknown_nodes == "drop")
+    joined = join(ids, table, named, unknown_nodes=spec.unknown_nodes)
     spreads = {field.sd for field in spec.fields}
     columns = {}
     for name in spec.node_columns:
@@ -58,4 +58,4 @@ def simulation_nodes(
             )
         columns[name] = values[joined.rows]
     notes = named.notes_for_results + joined.notes
-    return SimulationNodes(ids.take(joined.rows), joined.graph, columns, notes)
+    return SimulationNodes(joined.ids, joined.graph, columns, notes)

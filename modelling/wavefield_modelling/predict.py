@@ -9,16 +9,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from wavefield_core.arrays import Indices
+from wavefield_core.arrays import Floats, Indices
 from wavefield_core.errors import InvalidInput
-from wavefield_core.estimators.data import Query
-from wavefield_formats.columns.cells import as_id_lists, as_ids, find_column, holds_lists
+from wavefield_core.estimators.data import Numbers, Query
+from wavefield_formats.columns.cells import (
+    as_id_lists,
+    as_ids,
+    as_numbers,
+    blank_as_null,
+    column,
+    find_column,
+    holds_lists,
+)
 from wavefield_formats.limits import Limits
 from wavefield_formats.tables.origins import place
-from wavefield_formats.wording import quoted
+from wavefield_formats.wording import counted, listed, quoted
+from wavefield_modelling.input_schema import InputSchema
 from wavefield_modelling.model import Model
+from wavefield_modelling.response_values import check_sizes, size_noun
 from wavefield_modelling.result_tables import ResultTable, to_arrays
 from wavefield_modelling.series import read_history
+from wavefield_modelling.specs.estimators.registry import ESTIMATORS
 from wavefield_modelling.specs.fit_spec import NEIGHBOURS_COLUMN
 
 OFF_GRAPH = -1
@@ -29,9 +40,17 @@ DIAGNOSTIC_WIDTH = 10
 
 
 def predict(
-    model: Model, table: pa.Table, *, level: float | None = None, limits: Limits
+    model: Model,
+    table: pa.Table,
+    *,
+    level: float | None = None,
+    exceeds: float | None = None,
+    explain: bool = False,
+    limits: Limits,
 ) -> ResultTable:
     """A row for each of the table's, in order. A `level` asks for diagnostics."""
+    if explain or exceeds is not None:
+        _check_is_latent_model(model, "explain" if explain else "exceeds")
     schema = model.schema
     notes: list[str] = []
     if table.num_columns == 0 and schema.series is None:
@@ -39,7 +58,8 @@ def predict(
         schema = replace(
             schema, covariates=tuple(replace(c, prefix=None) for c in schema.covariates)
         )
-        table = pa.table({each.name: pa.array([], pa.string()) for each in schema.covariates})
+        names = [*(each.name for each in schema.covariates), schema.size_column]
+        table = pa.table({name: pa.array([], pa.string()) for name in names if name})
     for name in schema.case_twins:
         if name not in table.column_names:
             raise InvalidInput(
@@ -54,17 +74,31 @@ def predict(
         covariates, starts = read_history(schema, schema.series, table, notes)
         if ids is not None and starts is not None:
             ids = ids.take(pa.array(starts, mask=starts >= len(ids)))
-    n_rows = len(covariates[0].values)
-    width = 1 if schema.response.grid is None else len(schema.response.grid)
-    values = n_rows * width * (1 if level is None else DIAGNOSTIC_WIDTH)
-    limits.enforce("max_decoded_bytes", 8 * values, "The reply")
+    n_rows = len(covariates[0].values) if covariates else len(table)
+    sizes = _read_sizes(schema, table)
 
     nodes = neighbours = None
     if model.predictor.uses_graph:
-        nodes, neighbours = _place_rows(model, table, ids, notes)
-    prediction = model.predictor.predict(Query(covariates, nodes, neighbours), level)
+        if not schema.grouped:
+            nodes, neighbours = _place_rows(model, table, ids, notes)
+        elif ids is not None:
+            nodes = _place_in_known_groups(model, ids, notes)
+    if nodes is None and not covariates:
+        nodes = np.full(n_rows, OFF_GRAPH)
+        if n_rows and not has_ids:
+            notes.append(
+                f"The table has no column {quoted(schema.id_column)} and the model no covariates, "
+                "so each row was predicted as an unknown place."
+            )
+    query = Query(covariates, nodes, neighbours, sizes, exceeds, explain)
+    limits.enforce("max_decoded_bytes", 8 * n_rows * _row_width(model, query, level), "The reply")
+    prediction = model.predictor.predict(query, level)
 
     columns = dict(prediction.columns)
+    if level is not None and schema.response.grid is None and not model.predictor.uses_graph:
+        # With no field, a row's expected value is the regression function.
+        for end in ("lower", "upper"):
+            columns.setdefault(f"expected_{end}", columns[f"mean_{end}"])
     on_graph = columns.pop("on_graph", None)
     if ids is not None or neighbours is not None:
         columns["on_graph"] = np.zeros(n_rows, dtype=bool) if on_graph is None else on_graph
@@ -75,6 +109,61 @@ def predict(
         arrays = {"id" if taken else schema.id_column: ids} | arrays
     reply = pa.Table.from_arrays(list(arrays.values()), names=list(arrays))
     return ResultTable(reply, [*notes, *prediction.notes])
+
+
+def _check_is_latent_model(model: Model, option: str) -> None:
+    estimator = model.summary["estimator"]["type"]
+    if not ESTIMATORS[estimator].is_latent_model:
+        raise InvalidInput(
+            f"A model of type {estimator!r} does not take `{option}`. Leave it out, or fit with "
+            'the estimator "adaptive".'
+        )
+
+
+def _read_sizes(schema: InputSchema, table: pa.Table) -> Floats | None:
+    if (name := schema.size_column) is None:
+        return None
+    are_trials = schema.trials_column is not None
+    try:
+        column(table, name)
+    except InvalidInput as error:
+        raise InvalidInput(
+            f"{error} The model needs each row's {size_noun(are_trials)} there; for the rate "
+            "alone, fill the column with 1."
+        ) from None
+    sizes = Numbers(name, as_numbers(table, name))
+    check_sizes(table, sizes, are_trials=are_trials)
+    return sizes.values
+
+
+def _row_width(model: Model, query: Query, level: float | None) -> int:
+    """About how many values a row of the reply has."""
+    if query.explain:
+        # Only the predictor knows its parts, and it names them for no rows as for many.
+        none = np.zeros(0, np.int64)
+        sizes = None if query.sizes is None else query.sizes[none]
+        covariates = tuple(each.take(none) for each in query.covariates)
+        empty = Query(covariates, none, None, sizes, query.exceeds, explain=True)
+        return len(model.predictor.predict(empty, level).columns)
+    if (grid := model.schema.response.grid) is not None:
+        return len(grid) * (1 if level is None else DIAGNOSTIC_WIDTH)
+    has_rate = query.sizes is not None or model.predictor.response_family.discrete
+    # Diagnostics add the two ends of an interval to the expected value, and to the rate.
+    width = 1 + has_rate if level is None else DIAGNOSTIC_WIDTH + 2 + 3 * has_rate
+    return width + (query.exceeds is not None)
+
+
+def _place_in_known_groups(model: Model, ids: pa.StringArray, notes: list[str]) -> Indices:
+    groups = _look_up(model, blank_as_null(ids))
+    if groups.min(initial=0) == UNKNOWN:
+        unknown = groups == UNKNOWN
+        new = ids.filter(unknown).unique()
+        notes.append(
+            f"Took {counted(len(new), 'id')} that the fit did not have as new groups, with no "
+            f"effect of their own: {listed(new, 5)}{_hint(model, new[0].as_py())}."
+        )
+        groups[unknown] = OFF_GRAPH
+    return groups
 
 
 def _place_rows(
@@ -113,12 +202,12 @@ def _neighbours_column(table: pa.Table) -> str | None:
 def _new_edges(
     model: Model, table: pa.Table, lists: pa.ListArray, nodes: Indices, notes: list[str]
 ) -> sparse.csr_array:
-    listed = lists.flatten()
+    items = lists.flatten()
     rows = pc.list_parent_indices(lists).to_numpy()
-    touched = _look_up(model, listed)
+    touched = _look_up(model, items)
     if touched.min(initial=0) < 0:
         entry = int(np.argmax(touched < 0))
-        name = listed[entry].as_py()
+        name = items[entry].as_py()
         raise InvalidInput(
             f"The column {NEIGHBOURS_COLUMN!r} lists {quoted(name)} "
             f"({place(table, int(rows[entry]))}), which is not a node of the model's graph"
@@ -131,7 +220,7 @@ def _new_edges(
             f"{NEIGHBOURS_COLUMN}; the graph's own edges were used for them."
         )
     entries = (rows[is_new].astype(np.int32), touched[is_new].astype(np.int32))
-    shape = (len(table), len(model.node_of) - 1)
+    shape = (len(table), model.predictor.n_nodes)
     matrix = sparse.csr_array((np.ones(len(entries[0])), entries), shape=shape)
     # A neighbour listed twice is still one edge.
     matrix.data[:] = 1

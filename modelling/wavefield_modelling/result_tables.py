@@ -10,9 +10,13 @@ from numpy.typing import NDArray
 from wavefield_core.errors import InvalidInput
 from wavefield_core.estimators.data import Categories, Numbers
 from wavefield_core.estimators.predictor import Columns, Ragged
+from wavefield_formats.columns.cells import blank_as_null
 from wavefield_modelling.model import Model
 
 EFFECT_COLUMNS = ("term", "effect", "std_error", "lower", "upper")
+RATIO_COLUMNS = ("ratio", "ratio_lower", "ratio_upper")
+# The exponential of more is infinite, which JSON cannot hold.
+LARGEST_LOG = 700.0
 
 
 @dataclass(frozen=True)
@@ -30,24 +34,38 @@ def to_arrays(columns: Columns, row_ids: pa.Array | None) -> dict[str, pa.Array]
 
 def effect_table(model: Model, points: int, level: float) -> pa.Table:
     """A row for each point of each term; a covariate is null in the terms that lack it."""
+    has_ratios = model.predictor.response_family.link != "identity"
+    own = EFFECT_COLUMNS + RATIO_COLUMNS * has_ratios
     tables = []
     for effect in model.predictor.effects(points, level):
-        values = (effect.estimate, effect.std_error, effect.lower, effect.upper)
+        values = [effect.estimate, effect.std_error, effect.lower, effect.upper]
+        if has_ratios:
+            logs = (effect.estimate, effect.lower, effect.upper)
+            values += [np.exp(np.minimum(each, LARGEST_LOG)) for each in logs]
         tables.append(
             pa.table(
                 {
                     "term": pa.repeat(effect.term, len(effect.estimate)),
-                    **{_axis_name(axis.name): _axis_values(axis) for axis in effect.axes},
-                    **dict(zip(EFFECT_COLUMNS[1:], map(_from_numpy, values), strict=True)),
+                    **{_axis_name(axis.name, own): _axis_values(axis) for axis in effect.axes},
+                    **dict(zip(own[1:], map(_from_numpy, values), strict=True)),
                 }
             )
         )
-    empty = {
-        name: pa.array([], "string" if name == "term" else "double") for name in EFFECT_COLUMNS
-    }
+    empty = {name: pa.array([], "string" if name == "term" else "double") for name in own}
     table = pa.concat_tables([pa.table(empty), *tables], promote_options="default")
-    axes = table.column_names[len(EFFECT_COLUMNS) :]
-    return table.select(["term", *axes, *EFFECT_COLUMNS[1:]]).combine_chunks()
+    axes = table.column_names[len(own) :]
+    return table.select(["term", *axes, *own[1:]]).combine_chunks()
+
+
+def node_table(model: Model) -> pa.Table:
+    """A row for each node or group."""
+    columns = model.predictor.node_columns()
+    if not columns or model.ids is None:
+        raise InvalidInput(
+            f"This model of type {model.summary['estimator']['type']!r} has no nodes to list. Fit "
+            'with the estimator "adaptive", on a graph or on rows whose ids repeat.'
+        )
+    return pa.table({"id": blank_as_null(model.ids)} | to_arrays(columns, None))
 
 
 def coefficient_table(model: Model) -> pa.Table:
@@ -60,8 +78,8 @@ def coefficient_table(model: Model) -> pa.Table:
     return pa.table(to_arrays(columns, model.ids))
 
 
-def _axis_name(covariate: str) -> str:
-    return f"{covariate} (covariate)" if covariate in EFFECT_COLUMNS else covariate
+def _axis_name(covariate: str, taken: tuple[str, ...]) -> str:
+    return f"{covariate} (covariate)" if covariate in taken else covariate
 
 
 def _axis_values(axis: Numbers | Categories) -> pa.Array:

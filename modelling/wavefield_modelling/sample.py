@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wavefield_core.arrays import Floats, Indices
+from wavefield_core.arrays import Indices
 from wavefield_core.errors import InvalidInput
-from wavefield_core.estimators.data import Categories, Curves, Numbers, Sample, Variable
+from wavefield_core.estimators.data import Categories, Sample, Variable
 from wavefield_formats.columns.cells import (
     as_ids,
     as_labels,
@@ -19,24 +19,45 @@ from wavefield_formats.columns.cells import (
     holds_numbers,
 )
 from wavefield_formats.columns.curves import wide_columns
-from wavefield_formats.graphs.join import join
 from wavefield_formats.graphs.named import NamedGraph
-from wavefield_formats.tables.origins import place, take_rows
+from wavefield_formats.tables.origins import take_rows
 from wavefield_formats.wording import counted, listed, quoted
+from wavefield_modelling.fold_labels import read_folds
 from wavefield_modelling.input_schema import InputSchema, Series, discover
+from wavefield_modelling.placement import place_in_groups, place_on_graph
+from wavefield_modelling.response_values import with_family, with_weights
 from wavefield_modelling.series import fold_series
+from wavefield_modelling.specs.base import EstimatorSpec
+from wavefield_modelling.specs.estimators.registry import default_estimator
 from wavefield_modelling.specs.fit_spec import FitSpec
+
+# Pairs of fields that cannot name one column. An exposure may be a covariate too, and folds may
+# follow the ids or a covariate.
+_EXCLUSIVE_ROLES = (
+    *(
+        (size, other)
+        for size in ("exposure_column", "trials_column")
+        for other in ("response", "weight_column", "id_column", "fold_column")
+    ),
+    ("fold_column", "response"),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class BoundSample:
-    """Row i of the sample is row `rows[i]` of the filtered `table`, or row i if `rows` is None."""
+    """Row i of the sample is row `rows[i]` of the filtered `table`, or row i if `rows` is None.
+
+    `node_ids` name the sample's nodes or groups. `folds` are those of the `fold_column`.
+    """
 
     sample: Sample
     schema: InputSchema
+    estimator: EstimatorSpec
     notes: list[str]
     table: pa.Table
     rows: Indices | None
+    node_ids: pa.StringArray | None = None
+    folds: Indices | None = None
 
     def row_ids(self) -> pa.StringArray:
         """The id of each row of the sample; without an id column, its number from 0."""
@@ -54,6 +75,45 @@ def build_sample(spec: FitSpec, table: pa.Table, graph: NamedGraph | None) -> Bo
     if spec.filter:
         table = _filter(table, spec.filter)
     notes: list[str] = []
+    sample, schema = _read_variables(spec, table, notes)
+    estimator = spec.estimator or default_estimator(sample, is_series=spec.period is not None)
+    estimator.check_family(spec.family, spec.size_field)
+    if spec.weight_column is not None:
+        sample = with_weights(sample, table, spec.weight_column, notes)
+    sample = with_family(sample, spec, table, notes)
+    if not sample.response.present.any():
+        raise InvalidInput(
+            f"No row has a value of the response {quoted(spec.response)}"
+            + (f" with {quoted(spec.size_column)} above 0" if spec.size_column else "")
+            + ", so there is nothing to learn from."
+        )
+    if graph is None and spec.id_column != "id":
+        column(table, spec.id_column)
+    if spec.period is not None:
+        sample, schema, starts = fold_series(sample, schema, Series(spec.period, spec.lags), notes)
+        return BoundSample(sample, schema, estimator, notes, table, starts)
+
+    folds = placement = None
+    if spec.fold_column is not None:
+        folds = read_folds(table, spec.fold_column, sample.response.present, notes)
+    if graph is not None:
+        placement = place_on_graph(sample, folds, spec, estimator, table, graph, notes)
+    elif estimator.is_latent_model and spec.id_column != spec.response:
+        placement = place_in_groups(sample, folds, spec.id_column, table, notes)
+    if not spec.covariates and not (placement and estimator.is_latent_model):
+        raise InvalidInput(
+            "covariates is empty. Name at least one, or give a series' period. Only the estimator "
+            '"adaptive" does without, given a graph or ids that repeat.'
+        )
+    if placement is None:
+        return BoundSample(sample, schema, estimator, notes, table, None, folds=folds)
+    sample, rows = placement.applied_to(sample), placement.rows
+    folds = folds if folds is None or rows is None else folds[rows]
+    schema = replace(schema, grouped=graph is None)
+    return BoundSample(sample, schema, estimator, notes, table, rows, placement.ids, folds)
+
+
+def _read_variables(spec: FitSpec, table: pa.Table, notes: list[str]) -> tuple[Sample, InputSchema]:
     found = [
         discover(
             table,
@@ -68,7 +128,6 @@ def build_sample(spec: FitSpec, table: pa.Table, graph: NamedGraph | None) -> Bo
     response_schema, response = discover(
         table, spec.response, notes, curve=spec.curves.get(spec.response), categorical=False
     )
-    schema = InputSchema(spec.id_column, tuple(each for each, _ in found), response_schema)
     assert not isinstance(response, Categories)
     notes += _category_notes(spec, covariates)
     if spec.period is None and (n_unobserved := int(np.count_nonzero(~response.present))):
@@ -76,23 +135,13 @@ def build_sample(spec: FitSpec, table: pa.Table, graph: NamedGraph | None) -> Bo
             f"Did not learn from {counted(n_unobserved, 'row')} with no value of "
             f"{quoted(spec.response)}. Such a row stays in any graph, and can be predicted."
         )
-    weights = None
-    if spec.weight_column is not None:
-        weights, response = _weigh(table, spec.weight_column, response, notes)
-    if not response.present.any():
-        raise InvalidInput(
-            f"No row has a value of the response {quoted(spec.response)}, so there is nothing to "
-            "learn from."
-        )
-    sample = Sample(covariates, response, weights=weights, serial=spec.serial)
-    rows = None
-    if graph is not None:
-        sample, rows = _on_graph(sample, spec, table, graph, notes)
-    elif spec.id_column != "id":
-        column(table, spec.id_column)
-    if spec.period is not None:
-        sample, schema, rows = fold_series(sample, schema, Series(spec.period, spec.lags), notes)
-    return BoundSample(sample, schema, notes, table, rows)
+    return Sample(covariates, response, serial=spec.serial), InputSchema(
+        spec.id_column,
+        tuple(each for each, _ in found),
+        response_schema,
+        exposure_column=spec.exposure_column,
+        trials_column=spec.trials_column,
+    )
 
 
 def _check_roles_distinct(spec: FitSpec, table: pa.Table) -> None:
@@ -106,31 +155,13 @@ def _check_roles_distinct(spec: FitSpec, table: pa.Table) -> None:
                     f"{quoted(named_by[found])} and {quoted(name)} both name the column "
                     f"{quoted(found)}. Use it once, as the response or as a covariate."
                 )
-
-
-def _on_graph(
-    sample: Sample, spec: FitSpec, table: pa.Table, graph: NamedGraph, notes: list[str]
-) -> tuple[Sample, Indices | None]:
-    ids = as_ids(table, spec.id_column)
-    try:
-        joined = join(ids, table, graph, drop_unknown=spec.unknown_nodes == "drop")
-    except InvalidInput as error:
-        if not spec.filter:
-            raise
-        raise InvalidInput(f"After `filter` has kept {counted(len(ids), 'row')}: {error}") from None
-    notes += graph.notes_for_results + joined.notes
-    rows = joined.rows
-    if spec.serial:
-        # Here the order of the rows is information, so the nodes follow it.
-        return replace(sample, graph=joined.graph.subgraph(np.argsort(rows))), None
-    # In the graph's order, nothing in the fit can depend on the order of the table's rows.
-    return Sample(
-        tuple(covariate.take(rows) for covariate in sample.covariates),
-        sample.response.take(rows),
-        joined.graph,
-        None if sample.weights is None else sample.weights[rows],
-        serial=False,
-    ), rows
+    for roles in _EXCLUSIVE_ROLES:
+        first, second = ((n := getattr(spec, role)) and find_column(table, n) for role in roles)
+        if first and first == second:
+            raise InvalidInput(
+                f"{roles[0]} and {roles[1]} both name the column {quoted(first)}, which cannot "
+                "serve as both. Name another column for one of them, or leave one out."
+            )
 
 
 def _filter(table: pa.Table, wanted: Mapping[str, bool | int | float | str]) -> pa.Table:
@@ -149,26 +180,6 @@ def _filter(table: pa.Table, wanted: Mapping[str, bool | int | float | str]) -> 
                 f"column holds {listed(seen) or 'no value'}."
             )
     return take_rows(table, np.flatnonzero(kept))
-
-
-def _weigh(
-    table: pa.Table, name: str, response: Numbers | Curves, notes: list[str]
-) -> tuple[Floats, Numbers | Curves]:
-    """Positive weights, and the response hidden where the weight was 0."""
-    weights = as_numbers(table, name)
-    unusable = response.present & ~(weights >= 0)
-    if unusable.any():
-        raise InvalidInput(
-            f"Column {quoted(name)}, {place(table, int(unusable.argmax()))}, has a missing or "
-            "negative weight. Give each row with a response a weight of 0 or more."
-        )
-    weightless = response.present & (weights == 0)
-    if weightless.any():
-        notes.append(f"Left out {counted(int(weightless.sum()), 'row')} with a weight of 0.")
-        values = response.values.copy()
-        values[weightless] = np.nan
-        response = replace(response, values=values)
-    return np.where(response.present, weights, 1.0), response
 
 
 def _category_notes(spec: FitSpec, covariates: tuple[Variable, ...]) -> list[str]:

@@ -29,13 +29,17 @@ def readable(value: object) -> str:
 
 
 def split_summary(summary: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Rows]]:
-    """Part a summary into single facts and tables, leaving out its notes and what is empty."""
+    """Part a summary into single facts and tables, without its notes, request and empty parts."""
     facts, tables = {}, {}
     for name, value in summary.items():
-        if name == "notes" or value is None or value in ([], {}):
+        if name in ("notes", "request") or value is None or value in ([], {}):
             continue
         if name == "grids" and isinstance(value, dict):
             value = {curve: _span(grid) for curve, grid in value.items()}
+        if name == "cross_validation" and isinstance(value, dict):
+            value = {split: score for split, score in value.items() if score is not None}
+        if name == "outliers" and isinstance(value, list) and len(value) > LONGEST_LIST:
+            name, value = f"the {LONGEST_LIST} worst outliers", value[:LONGEST_LIST]
         if isinstance(value, dict) and all(isinstance(each, dict) for each in value.values()):
             value = [{"": label, **row} for label, row in value.items()]
         if isinstance(value, list) and all(isinstance(each, dict) for each in value):

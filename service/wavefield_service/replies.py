@@ -43,6 +43,10 @@ def reply_type(request: Request) -> str:
     return negotiate(request.headers.get("accept"))
 
 
+def row_range(table: pa.Table, offset: int, limit: int | None) -> pa.Table:
+    return table.slice(min(offset, len(table)), limit)
+
+
 def table_reply(table: pa.Table, media_type: str, notes: Sequence[str] = ()) -> Response:
     if media_type == JSON and len(table) > 1 and table.nbytes > LARGEST_WHOLE_JSON:
         return _Pieces(_in_turn(json_pieces(as_shown(table), notes)), media_type=JSON)

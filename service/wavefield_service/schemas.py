@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from wavefield_core.families import FamilyName, Link
 from wavefield_store.jobs import Job, JobKind, JobState
 
 
@@ -92,7 +93,11 @@ class Score(Reply):
     rmse: float | None
     """The root mean squared error."""
     linear_rmse: float | None
-    """The same for a linear fit to the same covariates, on the same folds."""
+    """The same for a generalised linear model of the same family, covariates and folds."""
+    deviance: float | None = None
+    """The mean deviance of the model's family. Null for a model of an earlier release."""
+    linear_deviance: float | None = None
+    """The same for the generalised linear model."""
     coverage: float | None
     """The share of responses inside their 95% prediction interval or band."""
     n_rows: int
@@ -100,12 +105,27 @@ class Score(Reply):
 
 
 class CrossValidation(Reply):
-    """Five-fold cross-validation of the whole fit, tuning included."""
+    """Cross-validation of the whole fit, tuning included. What was not asked for is null."""
 
-    random: Score
-    """On random folds: the error at a gap among observed rows."""
-    regions: Score
-    """On connected regions, or runs of rows if there is no graph: the error in new territory."""
+    random: Score | None = None
+    """On five random folds of nodes: the error at a gap among observed nodes."""
+    regions: Score | None = None
+    """On five connected regions, or runs if there is no graph: the error in new territory."""
+    fold_column: Score | None = None
+    """On the folds of the request's `fold_column`."""
+
+
+class Outlier(Reply):
+    """A row that the fit gave less weight."""
+
+    id: str | None
+    """Its id, if it has one."""
+    place: str
+    """Where it is in the table as that was sent, such as `line 12` or `row 11`."""
+    response: float
+    """Its value of the response."""
+    weight: float
+    """The share of its weight that it kept."""
 
 
 class ModelSummary(ItemReply):
@@ -115,10 +135,18 @@ class ModelSummary(ItemReply):
 
     estimator: dict[str, Any]
     """The estimator's `type` and every option, given or chosen."""
+    family: FamilyName = "gaussian"
+    """The law of the response, given or chosen."""
+    link: Link = "identity"
+    """The function of the mean on whose scale the effects add up."""
     response: str
     """What the model predicts."""
     covariates: list[str]
     """What a predict body must hold."""
+    exposure_column: str | None = None
+    """The column of exposures, which a predict body must hold too."""
+    trials_column: str | None = None
+    """The column of trials, which a predict body must hold too."""
     id_column: str
     """The column in which a predict body may give ids."""
     table_id: str
@@ -134,7 +162,12 @@ class ModelSummary(ItemReply):
     graph: GraphCounts | None
     """The graph after it was joined to the table."""
     cross_validation: CrossValidation | None = None
-    """Present where the fit asked for `cross_validate`."""
+    """Present where the fit asked for `cross_validate` or gave a `fold_column`."""
+    outliers: list[Outlier] | None = None
+    """The rows that were discounted, worst first: at most 1,000 of `n_outliers`. Null for a model
+    of an earlier release."""
+    request: dict[str, Any] | None = None
+    """The request as it ran, which can be posted again. Null for a model of an earlier release."""
 
 
 class JobResult(Reply):

@@ -13,9 +13,9 @@ from wavefield_formats.graphs.stored_graph import decode_graph, encode_graph
 IDS = st.sampled_from(["1", "2", "10", "007", "a", "Bb", "NA", "é", "9" * 20])
 
 
-def joined(ids, named, drop_unknown=False):
+def joined(ids, named, unknown_nodes="error", **options):
     table = from_json(id=ids)
-    return join(as_ids(table, "id"), table, named, drop_unknown=drop_unknown)
+    return join(as_ids(table, "id"), table, named, unknown_nodes=unknown_nodes, **options)
 
 
 @seeded
@@ -28,7 +28,7 @@ def test_a_join_is_the_graph_on_the_tables_ids_in_one_order(edges, ids, random):
         random.shuffle(edges)
         random.shuffle(ids)
         named = graph_of({"rows": [{"source": u, "target": v} for u, v in edges]})
-        result = joined(ids, decode_graph(encode_graph(named)), drop_unknown=True)
+        result = joined(ids, decode_graph(encode_graph(named)), "drop")
         order = [ids[row] for row in result.rows]
         found = nx.Graph(
             (order[u], order[v]) for u, v in zip(*result.graph.edges()[:2], strict=True)
@@ -52,7 +52,7 @@ def test_a_join_is_the_graph_on_the_tables_ids_in_one_order(edges, ids, random):
 )
 def test_faulty_ids_are_named_even_when_dropping(ids, message):
     with pytest.raises(InvalidInput, match=message):
-        joined(ids, graph_of("source,target\na,b\n"), drop_unknown=True)
+        joined(ids, graph_of("source,target\na,b\n"), "drop")
 
 
 def test_an_island_of_the_graph_needs_no_row():

@@ -10,7 +10,17 @@ NAMES = [*PROBLEMS, *TABLE_JOBS]
 
 
 def repeatable(summary):
-    return {name: value for name, value in summary.items() if name not in UNREPEATABLE}
+    kept = {name: value for name, value in summary.items() if name not in UNREPEATABLE}
+    if kept.get("request"):
+        kept["request"] = {k: v for k, v in kept["request"].items() if k not in ("table", "graph")}
+    return kept
+
+
+def without_additions(found, earlier):
+    """A JSON value without the keys that an earlier release did not have."""
+    if not (isinstance(found, dict) and isinstance(earlier, dict)):
+        return found
+    return {k: without_additions(v, earlier[k]) for k, v in found.items() if k in earlier}
 
 
 def read_model(client, model_id, rows):

@@ -11,7 +11,7 @@ from harness.api import decode
 from harness.data import ROOT
 from harness.deployment import SIEVE, list_all, submit, wait_for
 from harness.processes import Server
-from tests.releases.outputs import differences, read_model, read_table
+from tests.releases.outputs import differences, read_model, read_table, without_additions
 from wavefield_store.schema import REVISION
 
 STORES = ROOT / "tests" / "data" / "stores"
@@ -37,6 +37,7 @@ def test_a_waiting_job_of_each_kind_gives_the_result_that_it_would_have(revision
             made, expected = wait_for(api, job, "succeeded")["result"]["id"], results[job["id"]]
             is_fit = job["kind"] == "fit"
             found = read_model(api, made, expected["rows"]) if is_fit else read_table(api, made)
+            found = without_additions(found, expected["outputs"])
             assert differences(found, expected["outputs"], 1e-5) == []
 
 

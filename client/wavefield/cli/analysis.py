@@ -56,7 +56,9 @@ def fit(
     nodes: TableFile,
     *,
     response: Annotated[str, typer.Option(help="The column to predict.")],
-    covariates: Annotated[list[str], _repeated(metavar="A,B", help="What to predict it from.")],
+    covariates: Annotated[
+        list[str], _repeated(metavar="A,B", help="What to predict it from. A map needs none.")
+    ],
     edges: Edges = None,
     id_column: Annotated[str, typer.Option(help="The column that names the nodes.")] = "id",
     estimator: Annotated[
@@ -65,6 +67,23 @@ def fit(
             show_default="adaptive, or functional for curves",
             help="adaptive, sieve, neighbours or functional.",
         ),
+    ] = None,
+    family: Annotated[
+        str | None,
+        typer.Option(
+            show_default="auto",
+            help="gaussian, poisson, negative_binomial, gamma, tweedie or binomial.",
+        ),
+    ] = None,
+    exposure_column: Annotated[
+        str | None, typer.Option(help="A column of expected counts, population or time at risk.")
+    ] = None,
+    trials_column: Annotated[
+        str | None, typer.Option(help="A column of trials, of which the response succeeded.")
+    ] = None,
+    unknown_nodes: Annotated[
+        str | None,
+        typer.Option(show_default="error", help="For nodes that the table lacks: drop or keep."),
     ] = None,
     categorical: Annotated[
         list[str], _repeated(metavar="A,B", help="Numbers that are categories.")
@@ -86,6 +105,9 @@ def fit(
     cross_validate: Annotated[
         bool, typer.Option("--cross-validate", help="Also measure the error on held-out rows.")
     ] = False,
+    fold_column: Annotated[
+        str | None, typer.Option(help="Cross-validate on the folds that this column labels.")
+    ] = None,
     report: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Write a page of plots to this file.")
     ] = None,
@@ -107,6 +129,14 @@ def fit(
         "weight_column": weight_column,
         "cross_validate": cross_validate,
     }
+    optional = {
+        "family": family,
+        "exposure_column": exposure_column,
+        "trials_column": trials_column,
+        "unknown_nodes": unknown_nodes,
+        "fold_column": fold_column,
+    }
+    body |= {name: value for name, value in optional.items() if value is not None}
     _set_fields(body, fields)
     with connect(target) as client:
         table = client.store_table(nodes, encoding)
@@ -129,6 +159,13 @@ def predict(
         bool, typer.Option("--diagnostics", help="Add standard errors and intervals.")
     ] = False,
     level: Level = 0.95,
+    exceeds: Annotated[
+        float | None,
+        typer.Option(help="Add the probability that the rate, or expected value, is above this."),
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the parts of the linear predictor.")
+    ] = False,
     output: Output = None,
     encoding: Encoding = None,
     as_json: AsJson = False,
@@ -141,7 +178,15 @@ def predict(
         summary = client.get(model_path(client, model))
         route = item_path("models", summary["id"], "/predict")
         reply = client.send_file(
-            route, rows, media_type, encoding, accept, diagnostics=diagnostics, level=level
+            route,
+            rows,
+            media_type,
+            encoding,
+            accept,
+            diagnostics=diagnostics,
+            level=level,
+            exceeds=exceeds,
+            explain=explain or None,
         )
     deliver_table(reply, output, as_json, summary.get("grids", {}).get(summary["response"]))
 

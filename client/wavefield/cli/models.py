@@ -1,7 +1,7 @@
 """The `models` commands."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,7 +18,14 @@ from wavefield.cli.options import (
     model_path,
     with_target,
 )
-from wavefield.cli.output import deliver_table, print_json, print_rows, print_summary, say
+from wavefield.cli.output import (
+    MOST_ROWS,
+    deliver_table,
+    print_json,
+    print_rows,
+    print_summary,
+    say,
+)
 
 app = typer.Typer()
 
@@ -47,6 +54,7 @@ def list_models(
                 "id": model["id"],
                 "created": model["created_at"][:19],
                 "estimator": model["estimator"]["type"],
+                "family": model.get("family"),
                 "response": model["response"],
                 "covariates": model["covariates"],
                 "rows": model["n_rows_used"],
@@ -93,11 +101,21 @@ def effects(
     target: Target,
 ) -> None:
     """Give each fitted term on a grid, with its band."""
-    headers = {"Accept": accept_for(output)}
-    with connect(target) as client:
-        route = model_path(client, model, "/effects")
-        reply = client.call("GET", route, params={"level": level}, headers=headers)
-    deliver_table(reply, output, as_json)
+    _deliver_part(target, model, "/effects", {"level": level}, output, as_json)
+
+
+@app.command()
+@with_target
+def nodes(
+    model: ModelId,
+    output: Output = None,
+    as_json: AsJson = False,
+    *,
+    target: Target,
+) -> None:
+    """Give the field and the residual at each node or group."""
+    params = {} if output or as_json else {"limit": MOST_ROWS + 1}
+    _deliver_part(target, model, "/nodes", params, output, as_json)
 
 
 @app.command()
@@ -139,6 +157,20 @@ def delete(
     with connect(target) as client:
         client.call("DELETE", item_path("models", model))
     say(f"Deleted {model}.")
+
+
+def _deliver_part(
+    target: Target,
+    model: str,
+    tail: str,
+    params: dict[str, Any],
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    headers = {"Accept": accept_for(output)}
+    with connect(target) as client:
+        reply = client.call("GET", model_path(client, model, tail), params=params, headers=headers)
+    deliver_table(reply, output, as_json)
 
 
 def save_report(client: Client, model: str, page: Path) -> None:

@@ -17,7 +17,11 @@ MOST_ROWS = 40
 MOST_CURVES = 3
 MOST_POINTS = 100
 # What a reader of predictions looks for first.
-_ANSWERS = ("prediction", "lower", "upper", "mean", "mean_lower", "mean_upper")
+_ANSWERS = (
+    *("prediction", "lower", "upper"),
+    *("rate", "rate_lower", "rate_upper", "exceedance"),
+    *("mean", "mean_lower", "mean_upper"),
+)
 _SEE_ALL = "Use --output FILE or --json for all."
 
 

@@ -3,7 +3,7 @@
 Arrays are C-contiguous, writable and free of infinities. An estimator never modifies them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -99,6 +99,12 @@ class Sample:
     def sizes(self) -> Numbers | None:
         """The exposure or the trials: what a rate is multiplied by."""
         return self.exposure or self.trials
+
+    def hiding(self, rows: Indices | Flags) -> "Sample":
+        """The sample with no response in these rows."""
+        values = self.response.values.copy()
+        values[rows] = np.nan
+        return replace(self, response=replace(self.response, values=values))
 
     def query(self, rows: Indices, *, on_graph: bool) -> "Query":
         """Some of the rows as a query: at their nodes, or from their covariates alone."""

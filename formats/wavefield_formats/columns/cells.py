@@ -66,6 +66,11 @@ def as_ids(table: pa.Table, name: str) -> pa.StringArray:
     return values if values.type == _TEXT else _ids(values, _refuser(table, name, values))
 
 
+def blank_as_null(ids: pa.StringArray) -> pa.StringArray:
+    """JSON and Arrow can spell "no id" as empty text, which in CSV is null already."""
+    return pc.if_else(pc.equal(ids, ""), None, ids)
+
+
 def as_numbers(table: pa.Table, name: str) -> Floats:
     """A new array of the column's numbers, with NaN where one is missing."""
     values = _single_values(table, name, "number")
@@ -176,7 +181,7 @@ def _numbers(values: pa.Array, file_mark: str, refuse: Refuse) -> Floats:
         try:
             values, _ = numerals.parse_numbers(values, file_mark)
         except numerals.UnreadableNumber as error:
-            values = numerals.parse_truths(values)
+            values = _truths(values, refuse)
             if values is None:
                 refuse(
                     error.index,
@@ -190,6 +195,13 @@ def _numbers(values: pa.Array, file_mark: str, refuse: Refuse) -> Floats:
     if np.count_nonzero(infinite):
         refuse(int(infinite.argmax()), "which is not finite. Correct it, or leave the cell empty")
     return numbers
+
+
+def _truths(text: pa.Array, refuse: Refuse) -> pa.Array | None:
+    try:
+        return numerals.parse_truths(text)
+    except numerals.UnreadableNumber as error:
+        refuse(error.index, f"{error.reason}. Write one of those, or leave the cell empty")
 
 
 def _are_padded_codes(text: pa.Array) -> bool:

@@ -12,6 +12,7 @@ from wavefield_core.arrays import Flags
 # What R, pandas, SQL, SAS and spreadsheets write for a missing number, in lower case.
 MISSING = frozenset({"", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "<na>", "\\n", "."})
 
+_TRUTH_WORDS = ("true", "yes", "false", "no")
 _SPACERS = " '’\u00a0\u202f"
 _OTHER_MARK = {".": ",", ",": "."}
 _EXPONENT = "(?:[eE][+-]?[0-9]+)?"
@@ -75,13 +76,21 @@ def looks_numeric(text: pa.Array) -> bool:
 
 
 def parse_truths(text: pa.Array) -> pa.Array | None:
-    """The cells as booleans, if all that have a value say true or false."""
-    for cells in (text[:100], text):
+    """The cells as booleans, if most that have a value say true, false, yes or no.
+
+    Any other cell among those is an UnreadableNumber.
+    """
+    for cells in (_sample(text), text):
         words = pc.ascii_lower(without_missing(cells))
-        is_true = pc.equal(words, "true")
-        if pc.or_(is_true, pc.equal(words, "false")).false_count:
+        positions = pc.index_in(words, pa.array(_TRUTH_WORDS))
+        strays = pc.and_(words.is_valid(), positions.is_null())
+        if strays.true_count > len(positions) - positions.null_count:
             return None
-    return is_true
+    if strays.true_count:
+        raise UnreadableNumber(
+            pc.index(strays, True).as_py(), "where other cells say yes, no, true or false"
+        )
+    return pc.less(positions, 2)
 
 
 def _sample(text: pa.Array) -> pa.Array:

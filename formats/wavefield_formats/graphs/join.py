@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,8 @@ from wavefield_formats.graphs.edges import check_ids_present
 from wavefield_formats.graphs.named import NamedGraph, canonical_order
 from wavefield_formats.tables.origins import place
 from wavefield_formats.wording import counted, listed, quoted
+
+UnknownNodes = Literal["error", "drop", "keep"]
 
 _RESPELLINGS: dict[str, Callable[[pa.StringArray], pa.StringArray]] = {
     "if zero-padded": lambda ids: pc.utf8_ltrim(ids, "0"),
@@ -29,42 +32,72 @@ _RESPELLINGS: dict[str, Callable[[pa.StringArray], pa.StringArray]] = {
 
 @dataclass
 class Joined:
-    """Node i of `graph` is row `rows[i]` of the table, whatever order the rows came in."""
+    """Row i of the table lies at node `nodes[i]` of `graph`, whose nodes have the `ids`."""
 
-    rows: Indices
+    nodes: Indices
+    ids: pa.StringArray
     graph: Graph
     notes: list[str]
 
+    @property
+    def one_row_each(self) -> bool:
+        return bool((np.bincount(self.nodes, minlength=len(self.ids)) == 1).all())
 
-def join(ids: pa.StringArray, table: pa.Table, named: NamedGraph, *, drop_unknown: bool) -> Joined:
-    """The graph on the table's rows: the graph's nodes in its order, then the other rows."""
+    @property
+    def rows(self) -> Indices:
+        """The row of each node, where each has one."""
+        rows = np.empty_like(self.nodes)
+        rows[self.nodes] = np.arange(len(rows))
+        return rows
+
+
+def join(
+    ids: pa.StringArray,
+    table: pa.Table,
+    named: NamedGraph,
+    *,
+    unknown_nodes: UnknownNodes,
+    any_rows: bool = False,
+    alternative: str = "",
+) -> Joined:
+    """The graph's nodes in its order, then the table's other ids, whatever order the rows have.
+
+    With `any_rows` a node may have many rows, or none. Without, a refusal of either ends with the
+    sentence `alternative`.
+    """
     check_ids_present(table, None, ids)
-    graph, notes = named.graph, []
-    if ids.equals(named.ids):
-        rows = np.arange(len(ids))
-    else:
-        nodes = pc.index_in(ids, named.ids).fill_null(-1).to_numpy()
-        matched, others = np.flatnonzero(nodes >= 0), np.flatnonzero(nodes < 0)
-        rows = np.full(graph.n_nodes, -1)
-        rows[nodes[matched]] = matched
-        known = np.flatnonzero(rows >= 0)
-        other_ids = ids.take(others)
-        if len(known) + len(other_ids.unique()) < len(ids):
-            check_ids_distinct(table, ids)
-        if len(known) < graph.n_nodes:
-            notes = _unknown_node_notes(named, rows < 0, other_ids, drop_unknown=drop_unknown)
-            graph = graph.subgraph(known)
-        rows = np.concatenate([rows[known], others[canonical_order(other_ids)]])
+    graph, node_ids, notes = named.graph, named.ids, []
+    nodes, has_rows = np.arange(len(ids)), np.ones(len(ids), dtype=bool)
+    if not ids.equals(named.ids):
+        nodes = np.array(pc.index_in(ids, named.ids).fill_null(-1), np.int64)
+        outside = nodes < 0
+        other_ids = ids.filter(outside)
+        others = other_ids.unique()
+        others = others.take(canonical_order(others))
+        nodes[outside] = graph.n_nodes + pc.index_in(other_ids, others).to_numpy()
+        has_rows = np.bincount(nodes, minlength=graph.n_nodes) > 0
+        if not any_rows and np.count_nonzero(has_rows) < len(ids):
+            check_ids_distinct(table, ids, alternative)
+        absent = ~has_rows[: graph.n_nodes]
         graph = Graph(np.pad(graph.indptr, (0, len(others)), "edge"), graph.indices, graph.weights)
-    if len(islands := rows[graph.degrees == 0]):
+        node_ids = pa.concat_arrays([node_ids, others])
+        if absent.any():
+            _check_absent_nodes(named, absent, others, unknown_nodes, any_rows, alternative)
+            notes = _absent_node_notes(named, absent, kept=unknown_nodes == "keep")
+            if unknown_nodes != "keep":
+                known = np.flatnonzero(has_rows)
+                graph, node_ids = graph.subgraph(known), node_ids.take(known)
+                nodes, has_rows = (np.cumsum(has_rows) - 1)[nodes], has_rows[known]
+    repeats = np.count_nonzero(has_rows) < len(ids)
+    if len(islands := node_ids.filter(has_rows & (graph.degrees == 0))):
         notes.append(
-            f"Kept {counted(len(islands), 'island')} (rows with no neighbour in the graph): "
-            f"{listed(ids.take(islands))}."
+            f"Kept {counted(len(islands), 'island')} ({'ids' if repeats else 'rows'} with no "
+            f"neighbour in the graph): {listed(islands)}."
         )
-    return Joined(rows, graph, notes)
+    return Joined(nodes, node_ids, graph, notes)
 
 
-def check_ids_distinct(table: pa.Table, ids: pa.StringArray) -> None:
+def check_ids_distinct(table: pa.Table, ids: pa.StringArray, alternative: str = "") -> None:
     """Refuse a repeated id, naming it and two of its places."""
     encoded = ids.dictionary_encode()
     if len(encoded.dictionary) == len(ids):
@@ -76,33 +109,67 @@ def check_ids_distinct(table: pa.Table, ids: pa.StringArray) -> None:
     others = f" Repeated ids: {listed(repeated)}." if len(repeated) > 1 else ""
     raise InvalidInput(
         f"The id {quoted(ids[again])} is repeated, at {place(table, int(codes[again]))} and "
-        f"{place(table, again)}.{others} Give each node one row, or choose rows with `filter`."
+        f"{place(table, again)}.{others} Give each node one row, or choose rows with `filter`. "
+        f"{alternative}".rstrip()
     )
 
 
-def _unknown_node_notes(
-    named: NamedGraph, absent: Flags, spare_ids: pa.StringArray, *, drop_unknown: bool
-) -> list[str]:
-    """Say what is left out of the graph, or refuse to leave it out."""
-    graph = named.graph
+def _check_absent_nodes(
+    named: NamedGraph,
+    absent: Flags,
+    spare_ids: pa.StringArray,
+    unknown_nodes: UnknownNodes,
+    any_rows: bool,
+    alternative: str,
+) -> None:
+    """Refuse nodes with no row, unless the request says what to do with them, and that can be."""
+    if len(unknown := _unknown_ends(named, absent)):
+        # Dropping or keeping ids that are merely spelt another way would make islands of rows.
+        if respelling := _respelling(named.ids.take(unknown), spare_ids):
+            remedy = f"{respelling} Write the ids the same way in both."
+        elif absent.all():
+            remedy = "No id of the table is in the graph: check `id_column`."
+        elif unknown_nodes == "error":
+            keep = ', or "keep" to predict them from their neighbours' if any_rows else ""
+            remedy = (
+                f'Add their rows, or set "unknown_nodes": "drop" to leave their edges out{keep}.'
+            )
+        else:
+            remedy = ""
+        if remedy:
+            raise InvalidInput(f"{_unknown_ids_message(named, unknown)} {remedy}")
+    if unknown_nodes == "keep" and not any_rows:
+        lacking = named.ids.filter(absent)
+        raise InvalidInput(
+            f'"unknown_nodes": "keep" leaves {counted(len(lacking), "node")} with no row: '
+            f'{listed(lacking)}. Add their rows, or set it to "drop". {alternative}'.rstrip()
+        )
+
+
+def _unknown_ends(named: NamedGraph, absent: Flags) -> Indices:
+    """The absent nodes that have an edge, in the order of the edge list."""
+    unknown = np.flatnonzero(absent & (named.graph.degrees > 0))
+    if named.first_places is None:
+        return unknown
+    return unknown[np.argsort(named.first_places[unknown], kind="stable")]
+
+
+def _absent_node_notes(named: NamedGraph, absent: Flags, *, kept: bool) -> list[str]:
+    if kept:
+        lacking = named.ids.filter(absent)
+        return [
+            f"Kept {counted(len(lacking), 'node')} of the graph that the table lacks: "
+            f"{listed(lacking)}. Such a node can be predicted."
+        ]
     notes = []
-    unknown = np.flatnonzero(absent & (graph.degrees > 0))
-    if len(unknown):
-        if named.first_places is not None:
-            unknown = unknown[np.argsort(named.first_places[unknown], kind="stable")]
-        unknown_ids = named.ids.take(unknown)
-        # Dropping ids that are merely spelt another way would turn their rows into islands.
-        respelling = _respelling(unknown_ids, spare_ids)
-        nothing_matches = bool(absent.all())
-        if respelling or nothing_matches or not drop_unknown:
-            raise InvalidInput(_unknown_ids_message(named, unknown, respelling, nothing_matches))
-        source, target, _ = graph.edges()
+    if len(unknown := _unknown_ends(named, absent)):
+        source, target, _ = named.graph.edges()
         n_dropped = int(np.count_nonzero(absent[source] | absent[target]))
         notes.append(
             f"Dropped {counted(n_dropped, 'edge')} to {counted(len(unknown), 'id')} that the "
-            f"table lacks: {listed(unknown_ids)}."
+            f"table lacks: {listed(named.ids.take(unknown))}."
         )
-    if len(lone := named.ids.filter(absent & (graph.degrees == 0))):
+    if len(lone := named.ids.filter(absent & (named.graph.degrees == 0))):
         notes.append(
             f"Left out {counted(len(lone), 'island')} of the graph that the table lacks: "
             f"{listed(lone)}."
@@ -110,9 +177,7 @@ def _unknown_node_notes(
     return notes
 
 
-def _unknown_ids_message(
-    named: NamedGraph, unknown: Indices, respelling: str | None, nothing_matches: bool
-) -> str:
+def _unknown_ids_message(named: NamedGraph, unknown: Indices) -> str:
     verb = "is" if len(unknown) == 1 else "are"
     message = (
         f"{counted(len(unknown), 'edge id')} {verb} not in the table: "
@@ -121,11 +186,7 @@ def _unknown_ids_message(
     if named.first_places is not None:
         first = named.first_places[unknown[0]]
         message += f" The first is at {named.place_unit} {first} of the edge list."
-    if respelling:
-        return f"{message} {respelling} Write the ids the same way in both."
-    if nothing_matches:
-        return f"{message} No id of the table is in the graph: check `id_column`."
-    return f'{message} Add their rows, or set "unknown_nodes": "drop" to leave their edges out.'
+    return message
 
 
 def _respelling(unknown: pa.StringArray, spare: pa.StringArray) -> str | None:

@@ -7,7 +7,7 @@ the estimators, and states every constant that it needs, so that it never has to
 from collections.abc import Callable
 from typing import Any
 
-from wavefield_modelling.model_file.v1_adaptive import upgrade_adaptive
+from wavefield_modelling.model_file import v1_adaptive, v2_adaptive
 from wavefield_modelling.model_file.v1_curves import upgrade_curves
 from wavefield_modelling.model_file.v1_sieve import upgrade_sieve
 
@@ -17,7 +17,7 @@ Manifest = dict[str, Any]
 def _from_version_1(manifest: Manifest) -> Manifest:
     """Version 2 uses the usual statistical names, and holds the constants that predictions use."""
     upgrade_predictor = {
-        "adaptive": upgrade_adaptive,
+        "adaptive": v1_adaptive.upgrade_adaptive,
         "sieve": upgrade_sieve,
         "functional": upgrade_curves,
         "neighbours": upgrade_curves,
@@ -37,8 +37,24 @@ def _from_version_1(manifest: Manifest) -> Manifest:
     }
 
 
+def _from_version_2(manifest: Manifest) -> Manifest:
+    """Version 3 has families, sizes and groups. Earlier files kept no request, and no outliers."""
+    summary, predictor = manifest["summary"], manifest["predictor"]
+    if summary["estimator"]["type"] == "adaptive":
+        predictor = v2_adaptive.upgrade_adaptive(predictor)
+    no_sizes = {"exposure_column": None, "trials_column": None}
+    gaussian = {"family": "gaussian", "link": "identity"}
+    return manifest | {
+        "format_version": 3,
+        "summary": summary | gaussian | no_sizes | {"outliers": None, "request": None},
+        "schema": manifest["schema"] | no_sizes | {"grouped": False},
+        "predictor": predictor,
+        "report_sample": manifest["report_sample"] | {"at_nodes": False},
+    }
+
+
 # The step from each version to the next.
-_STEPS: dict[int, Callable[[Manifest], Manifest]] = {1: _from_version_1}
+_STEPS: dict[int, Callable[[Manifest], Manifest]] = {1: _from_version_1, 2: _from_version_2}
 FORMAT_VERSION = max(_STEPS) + 1
 
 

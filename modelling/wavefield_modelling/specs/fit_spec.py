@@ -1,14 +1,16 @@
 """The body of a request to fit a model."""
 
 from collections import Counter
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field, StrictBool, model_validator
 
 from wavefield_formats.columns.curves import MOST_POINTS
+from wavefield_formats.graphs.join import UnknownNodes
 from wavefield_modelling.specs.base import Spec
 from wavefield_modelling.specs.curve_spec import CurveSpec
 from wavefield_modelling.specs.estimators.registry import Estimator
+from wavefield_modelling.specs.family_choice import FamilyChoice, check_sizes_suit
 from wavefield_modelling.specs.references import GraphReference, TableReference
 
 NEIGHBOURS_COLUMN = "neighbours"
@@ -25,13 +27,21 @@ class FitSpec(Spec):
     graph: GraphReference | None = None
     """The id of a stored graph, or the JSON body that would create one."""
     id_column: ColumnName = "id"
-    """The column whose values name the graph's nodes. A fit with no graph needs none."""
+    """The column whose values name the graph's nodes. With no graph, `adaptive` takes rows with
+    the same id as a group."""
     response: ColumnName
     """The column to predict. A row with no response is not learned from, and can be predicted."""
     covariates: list[ColumnName] = Field(default=[], max_length=1000)
-    """The numbers, categories (text or booleans) or curves to predict from. A series needs none."""
+    """The numbers, categories (text or booleans) or curves to predict from. A series needs none,
+    and nor does `adaptive` with a graph or groups."""
     estimator: Estimator | None = None
     """The estimator and its options; by default `adaptive`, or `functional` for curves."""
+    family: FamilyChoice = "auto"
+    """The law of the response, for `adaptive`. `auto` chooses it from the data."""
+    exposure_column: ColumnName | None = None
+    """A column of expected counts, population or time at risk, which multiplies a rate."""
+    trials_column: ColumnName | None = None
+    """A column of trials, out of which the response is the number of successes."""
     categorical: list[ColumnName] = Field(default=[], max_length=1000)
     """Numeric covariates to treat as categories."""
     weight_column: ColumnName | None = None
@@ -46,17 +56,40 @@ class FitSpec(Spec):
     """With a `period`, how many earlier periods each is forecast from."""
     serial: bool | None = None
     """Whether the rows are in time order. By default the curve estimators look and report."""
-    unknown_nodes: Literal["error", "drop"] = "error"
-    """What to do with edges to ids that the table lacks."""
+    unknown_nodes: UnknownNodes = "error"
+    """What to do with nodes that the table lacks. `keep`, for `adaptive`, can predict them."""
     cross_validate: bool = False
     """Also report error and coverage on five random folds and five regions, by refitting."""
+    fold_column: ColumnName | None = None
+    """Cross-validate on the folds that this column labels. A row with no label is never hidden."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     """Fixes every random choice, so that the same request gives the same model."""
 
+    @property
+    def size_column(self) -> str | None:
+        return self.exposure_column or self.trials_column
+
+    @property
+    def size_field(self) -> str | None:
+        """The field that names `size_column`."""
+        return self.size_column and ("trials_column" if self.trials_column else "exposure_column")
+
+    @model_validator(mode="after")
+    def _family_suits_sizes(self) -> Self:
+        check_sizes_suit(
+            self.family,
+            exposure=self.exposure_column and "exposure_column",
+            trials=self.trials_column and "trials_column",
+        )
+        return self
+
     @model_validator(mode="after")
     def _series_is_complete(self) -> Self:
-        if self.period is None and not self.covariates:
-            raise ValueError("covariates is empty; name at least one, or give a series' period")
+        if self.period is not None and self.fold_column is not None:
+            raise ValueError(
+                "a series is held out by whole periods, not by rows; use cross_validate in place "
+                "of fold_column"
+            )
         if self.period is None and self.lags != 1:
             raise ValueError("lags counts periods of a series; give its period too")
         if self.period is not None and self.graph is not None:
@@ -76,7 +109,8 @@ class FitSpec(Spec):
         for name in self.curves:
             if name not in (self.response, *self.covariates):
                 raise ValueError(f"curves declares {name!r}; use it as a covariate or the response")
-        if self.graph is not None and NEIGHBOURS_COLUMN in (self.id_column, *self.covariates):
+        in_predict_body = (self.id_column, self.size_column, *self.covariates)
+        if self.graph is not None and NEIGHBOURS_COLUMN in in_predict_body:
             raise ValueError(
                 f"the column name {NEIGHBOURS_COLUMN!r} is reserved for the nodes that a new node "
                 "touches; rename the column"

@@ -13,6 +13,7 @@ from wavefield_service.report import plots
 LEVEL = 0.95
 POINTS = 400
 MOST_DOTS = 2000
+SCALES = {"identity": "", "log": "log mean of ", "logit": "log odds of "}
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Picture:
 class Section:
     heading: str
     pictures: list[Picture]
+    remark: str = ""
 
 
 def draw_sections(model: Model) -> list[Section]:
@@ -33,14 +35,35 @@ def draw_sections(model: Model) -> list[Section]:
     with plots.DRAWING:
         sections = [
             Section("Example forecasts", list(_forecasts(model))),
-            Section("Effects", [_effect(model, effect) for effect in effects]),
+            Section(
+                "Effects", [_effect(model, effect) for effect in effects], _scale_remark(model)
+            ),
             Section("How well it fits", [_agreement(model), *_correlogram(model)]),
         ]
     return [section for section in sections if section.pictures]
 
 
+def _scale_remark(model: Model) -> str:
+    name, exposure = model.schema.response.name, model.schema.exposure_column
+    match model.predictor.response_family.link:
+        case "log":
+            return (
+                f"Effects add up on the scale of the logarithm of the mean of {name}"
+                + (f" per unit of {exposure}" if exposure else "")
+                + ". A rise of 0.1 multiplies it by 1.11, and one of 0.69 doubles it."
+            )
+        case "logit":
+            return (
+                f"Effects add up on the scale of the log odds of {name}. A rise of 0.1 multiplies "
+                "the odds by 1.11, and one of 0.69 doubles them."
+            )
+        case _:
+            return f"Effects are in the units of {name}."
+
+
 def _effect(model: Model, effect: Effect) -> Picture:
-    label = f"effect on {model.schema.response.name}"
+    scale = SCALES[model.predictor.response_family.link]
+    label = f"effect on {scale}{model.schema.response.name}"
     axis = effect.axes[0]
     if len(effect.axes) > 1:
         caption = "The term over both axes, as colour"
@@ -60,10 +83,15 @@ def _agreement(model: Model) -> Picture:
     sample = model.report_sample
     step = -(-sample.observed.size // MOST_DOTS)
     observed, predicted = (each.ravel()[::step] for each in (sample.observed, sample.predicted))
+    if sample.at_nodes:
+        source = f"at their own {'groups' if model.schema.grouped else 'nodes'}, which flatters it"
+    else:
+        sizes = model.schema.size_column
+        source = f"from their covariates{f' and {sizes}' if sizes else ''} alone"
     return Picture(
         "Observed against predicted",
-        f"{len(sample.observed):,} rows that the model learned from, predicted from their "
-        "covariates alone. Cross-validation measures the error on new rows.",
+        f"{len(sample.observed):,} rows that the model learned from, predicted {source}. "
+        "Cross-validation measures the error on new rows.",
         plots.agreement(observed, predicted, model.schema.response.name),
     )
 
@@ -77,7 +105,7 @@ def _correlogram(model: Model) -> Iterator[Picture]:
         yield Picture(
             "Residual correlation by " + ("graph distance" if along_graph else "lag"),
             "How alike the parts are that the covariates leave unexplained. Bars near 0 mean "
-            "that rows are independent.",
+            f"that {'nodes' if along_graph else 'rows'} are independent.",
             plots.correlogram(correlation, "edges apart" if along_graph else "rows apart"),
         )
 

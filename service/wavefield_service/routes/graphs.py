@@ -19,7 +19,7 @@ from wavefield_service.documentation import (
     TABLE_REPLY,
     request_body,
 )
-from wavefield_service.replies import created, describe, page_of, reply_type, table_reply
+from wavefield_service.replies import created, describe, page_of, reply_type, row_range, table_reply
 from wavefield_service.routes.parameters import PAGE_SIZE, Id, Limit, Offset, PageSize, PageToken
 from wavefield_service.runtime import TheStore, runtime_of
 from wavefield_service.schemas import GraphPage, GraphSummary
@@ -86,7 +86,7 @@ def get_edges(
     """Read a graph's edges, each once, all or a range."""
     media_type = reply_type(request)
     named = load_graph(store, id)
-    edges = edge_table(named).slice(min(offset, named.graph.n_edges), limit)
+    edges = row_range(edge_table(named), offset, limit)
     return table_reply(edges, media_type, island_notes(named.ids, named.graph))
 
 

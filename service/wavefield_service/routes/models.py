@@ -9,12 +9,21 @@ from starlette.concurrency import run_in_threadpool
 
 from wavefield_core.errors import InvalidInput
 from wavefield_modelling.model_file.codec import decode_model
-from wavefield_modelling.result_tables import coefficient_table, effect_table
+from wavefield_modelling.result_tables import coefficient_table, effect_table, node_table
 from wavefield_service.bodies import StrictRoute, read_body
 from wavefield_service.documentation import ARROW_REPLY, BINARY, TABLE_REPLY
-from wavefield_service.replies import created, describe, page_of, reply_type, table_reply
+from wavefield_service.replies import created, describe, page_of, reply_type, row_range, table_reply
 from wavefield_service.report.page import CONTENT_POLICY, render_report
-from wavefield_service.routes.parameters import LEVEL, PAGE_SIZE, Id, Level, PageSize, PageToken
+from wavefield_service.routes.parameters import (
+    LEVEL,
+    PAGE_SIZE,
+    Id,
+    Level,
+    Limit,
+    Offset,
+    PageSize,
+    PageToken,
+)
 from wavefield_service.runtime import TheStore, runtime_of
 from wavefield_service.schemas import ModelPage, ModelSummary
 from wavefield_store.items import Item, NewItem
@@ -69,11 +78,28 @@ async def get_effects(
     points: Annotated[int, Query(ge=2, le=2000, description="The most points on an axis.")] = 200,
     level: Level = LEVEL,
 ) -> Response:
-    """Read each term on a grid: `term`, its covariates, `effect`, `std_error`, `lower`, `upper`."""
+    """Read each term on a grid: `term`, its covariates, `effect`, `std_error`, `lower`, `upper`.
+
+    These are on the scale of the link. A log or logit link adds their exponentials: `ratio`,
+    `ratio_lower` and `ratio_upper`.
+    """
     media_type = reply_type(request)
     model = await runtime_of(request).models.get(id)
     return await run_in_threadpool(
         lambda: table_reply(effect_table(model, points, level), media_type)
+    )
+
+
+@router.get(
+    "/{id}/nodes.arrow", name="get_nodes_arrow", response_class=Response, responses=ARROW_REPLY
+)
+@router.get("/{id}/nodes", responses=TABLE_REPLY)
+async def get_nodes(id: Id, request: Request, offset: Offset = 0, limit: Limit = None) -> Response:
+    """Read each node or group: `id`, `n_rows`, `field`, `field_std_error` and `residual`."""
+    media_type = reply_type(request)
+    model = await runtime_of(request).models.get(id)
+    return await run_in_threadpool(
+        lambda: table_reply(row_range(node_table(model), offset, limit), media_type)
     )
 
 

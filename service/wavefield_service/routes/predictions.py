@@ -35,6 +35,17 @@ class PredictOptions(BaseModel):
         bool, Query(description="Add standard errors, intervals and the estimator's own columns.")
     ] = False
     level: Level = LEVEL
+    exceeds: Annotated[
+        float | None,
+        Query(
+            allow_inf_nan=False,
+            description="Add `exceedance`: the probability that the rate, or else the expected "
+            "value, is above this. For `adaptive`.",
+        ),
+    ] = None
+    explain: Annotated[
+        bool, Query(description="Add the parts of the linear predictor. For `adaptive`.")
+    ] = False
 
 
 @lru_cache(maxsize=64)
@@ -77,7 +88,7 @@ router = APIRouter(prefix="/v1/models", tags=["models"], route_class=_PlainRoute
 async def answer_predict(
     id: Id, request: Request, options: Annotated[PredictOptions, Query()]
 ) -> Response:
-    """Predict each row of a table that holds the model's covariates.
+    """Predict each row of a table that holds the model's covariates, and any exposure or trials.
 
     An id places the row on a node of the model's graph; a new node lists the ids that it touches
     in the column `neighbours`. Each row gets, in order, a `prediction` and `extrapolated`.
@@ -92,7 +103,14 @@ async def answer_predict(
         return read_table(body, content_type(request), limits)
 
     def reply_to(parsed: Parsed) -> Response:
-        result = predict(model, parsed.table, level=level, limits=limits)
+        result = predict(
+            model,
+            parsed.table,
+            level=level,
+            exceeds=options.exceeds,
+            explain=options.explain,
+            limits=limits,
+        )
         return table_reply(result.table, media_type, [*parsed.notes, *result.notes])
 
     if len(body) > SMALL_BODY:

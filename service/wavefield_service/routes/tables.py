@@ -10,7 +10,7 @@ from wavefield_modelling.specs.table_bodies import TableBody
 from wavefield_service import examples
 from wavefield_service.bodies import StrictRoute, content_type, read_body
 from wavefield_service.documentation import ARROW_REPLY, TABLE_FILES, TABLE_REPLY, request_body
-from wavefield_service.replies import created, describe, page_of, reply_type, table_reply
+from wavefield_service.replies import created, describe, page_of, reply_type, row_range, table_reply
 from wavefield_service.routes.parameters import PAGE_SIZE, Id, Limit, Offset, PageSize, PageToken
 from wavefield_service.runtime import TheStore, runtime_of
 from wavefield_service.schemas import TablePage, TableSummary
@@ -61,7 +61,7 @@ def get_rows(
     """Read a table's rows, all or a range."""
     media_type = reply_type(request)
     table = load_table(store, id)
-    return table_reply(table.slice(min(offset, len(table)), limit), media_type)
+    return table_reply(row_range(table, offset, limit), media_type)
 
 
 @router.delete("/{id}", status_code=204)

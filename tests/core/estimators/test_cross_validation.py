@@ -8,10 +8,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from wavefield_core.estimators.baseline import linear_predictions
-from wavefield_core.estimators.cross_validation import cross_validate
+from wavefield_core.estimators.cross_validation import cross_validate, standard_folds
 from wavefield_core.estimators.data import Categories, Curves, Numbers, Sample
 from wavefield_core.estimators.predictor import FitContext, FitResult, PredictedColumns
 from wavefield_core.estimators.report_sample import draw_report_sample
+from wavefield_core.families import GAUSSIAN
 from wavefield_core.graphs.graph import Graph
 from wavefield_core.graphs.lattice import build_path
 from wavefield_core.graphs.rings import nearby_pairs
@@ -23,6 +24,7 @@ class Constant:
 
     value: float
     uses_graph = False
+    response_family = GAUSSIAN
 
     def predict(self, query, level=None):
         values = np.full(query.n_rows, self.value)
@@ -65,7 +67,7 @@ def test_each_response_is_hidden_once_for_each_kind_of_fold(on_graph):
         errors.append(y[hidden[-1]] - mean)
         return FitResult(Constant(mean), 0, {})
 
-    scores = cross_validate(sample, fit, FitContext())
+    scores = cross_validate(sample, fit, FitContext(), standard_folds(sample, 0))
     for name, folds in (("random", slice(5)), ("regions", slice(5, 10))):
         assert sorted(np.concatenate(hidden[folds])) == list(np.flatnonzero(~np.isnan(y)))
         pooled = np.concatenate(errors[folds])

@@ -14,6 +14,7 @@ class AdaptiveSpec(EstimatorSpec):
     errors include a conditional autoregressive (CAR) field on the graph."""
 
     predictor_type: ClassVar[type[Predictor]] = AdaptiveModel
+    is_latent_model: ClassVar[bool] = True
 
     type: Literal["adaptive"]
     """The default for numbers and categories. It has nothing to tune."""

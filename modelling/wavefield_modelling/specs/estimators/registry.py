@@ -22,7 +22,7 @@ ESTIMATORS: dict[str, type[EstimatorSpec]] = {
 }
 
 
-def default_estimator(sample: Sample) -> Estimator:
-    if any(isinstance(each, Curves) for each in (sample.response, *sample.covariates)):
+def default_estimator(sample: Sample, *, is_series: bool) -> Estimator:
+    if is_series or any(isinstance(each, Curves) for each in (sample.response, *sample.covariates)):
         return FunctionalSpec(type="functional")
     return AdaptiveSpec(type="adaptive")
