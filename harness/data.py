@@ -7,6 +7,7 @@ from unittest import SkipTest
 ROOT = Path(__file__).resolve().parents[1]
 INPUTS = ROOT / "tests" / "data" / "inputs"
 COUNTIES = ROOT / "examples" / "us-counties-1980"
+SIDS = ROOT / "examples" / "nc-sids"
 # Data sets whose licences keep them out of the repository are read where they lie.
 DATASETS = Path(os.environ.get("WAVEFIELD_DATASETS", ROOT.parent / "shared" / "data"))
 

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 from contextlib import suppress
@@ -12,7 +13,7 @@ import pytest
 
 from harness.api import CSV, PARQUET, encode
 from harness.backends import wait_until
-from harness.data import INPUTS
+from harness.data import INPUTS, SIDS
 from harness.processes import WAVEFIELD, environment
 from tests.support.samples import ring
 
@@ -54,6 +55,23 @@ def test_from_files_to_a_report_and_predictions(wavefield, embedded_client, tmp_
     assert "n0001" in wavefield("predict", "latest", "nodes.csv").stdout
     assert summary["id"] in wavefield("models").stdout
     assert summary["id"] in wavefield("jobs", "--state", "succeeded").stdout
+
+
+def test_a_disease_map_needs_no_covariates(wavefield, tmp_path):
+    lines = (SIDS / "rows.csv").read_text().splitlines()
+    (tmp_path / "most.csv").write_text("\n".join(lines[:-1]))
+    data = ["most.csv", "--edges", SIDS / "edges.csv", "--unknown-nodes", "keep"]
+    model = ["--response", "deaths", "--exposure-column", "births", "--family", "poisson"]
+    shown = wavefield("fit", *data, *model, "--fold-column", "fold_random").stdout
+    assert re.search(r"^family +poisson$", shown, re.MULTILINE)
+    assert "linear deviance" in shown
+    options = ["--exceeds", 0.002, "--explain"]
+    header = wavefield("predict", "latest", SIDS / "rows.csv", *options).stdout.splitlines()[0]
+    assert {"rate", "exceedance", "part:graph"} <= set(header.split())
+    nodes = json.loads(wavefield("models", "nodes", "latest", "--json").stdout)["columns"]
+    assert sorted(nodes["n_rows"]) == [0] + [1] * 99
+    refused = wavefield("fit", *data, "--response", "births", "--trials-column", "deaths", status=1)
+    assert "line 2, has 1091" in refused.stderr
 
 
 def test_any_field_of_the_request_can_be_set(wavefield):

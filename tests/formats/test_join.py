@@ -72,3 +72,18 @@ def test_a_stored_graph_keeps_its_weights_and_notes():
     }
     assert loaded.notes == named.notes
     assert loaded.graph.indices.flags.writeable
+
+
+@pytest.mark.parametrize(("unknown_nodes", "ids"), [("keep", "abcz"), ("drop", "acz")])
+def test_a_node_may_have_many_rows_or_none(unknown_nodes, ids):
+    rows = list("zcacz")
+    result = joined(rows, graph_of("source,target\na,b\na,c\n"), unknown_nodes, any_rows=True)
+    assert result.ids.to_pylist() == list(ids)
+    assert result.ids.take(result.nodes).to_pylist() == rows
+    assert (result.graph.n_nodes, result.graph.n_edges) == (len(ids), len(ids) - 2)
+    assert result.notes[1] == "Kept 1 island (ids with no neighbour in the graph): 'z'."
+
+
+def test_keeping_does_not_hide_ids_that_are_spelt_another_way():
+    with pytest.raises(InvalidInput, match="would match if zero-padded"):
+        joined(["1", "b"], graph_of("source,target\n01,b\n"), "keep", any_rows=True)
