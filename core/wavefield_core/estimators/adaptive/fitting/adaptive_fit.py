@@ -62,7 +62,9 @@ def fitted_state(sample: Sample, context: FitContext, *, interactions: bool = Tr
         fit.reweight(ROUGH)
         fit.update_covariance(rescale=True)
         fit.update_covariance(rescale=True, step=FINE_STEP)
-        if rss_after > (0.8 if len(before) < _MANY_ROWS else 0.5) * rss_before:
+        if number == 0 and fit.regions.search(model):
+            fit.reweight(ROUGH)
+        elif rss_after > (0.8 if len(before) < _MANY_ROWS else 0.5) * rss_before:
             break
     context.progress(0.6)
     if sample.family == "auto" and fit.family_name == "negative_binomial":

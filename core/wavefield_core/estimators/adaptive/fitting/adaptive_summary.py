@@ -64,6 +64,7 @@ def details_of(model: AdaptiveModel, fit: LatentFit) -> dict[str, Any]:
         "form": components.prior.name if components.prior else "none",
         "neighbour_weight": 1 / (1 + components.kappa) if components.prior else 0.0,
         "field_sd": scale * field_variance**0.5,
+        "n_regions": fit.regions.n_regions,
         "node_sd": scale * model.field.node_variance**0.5,
         "leave_one_out_rmse": unit * _root_mean_square(loo_errors),
     }

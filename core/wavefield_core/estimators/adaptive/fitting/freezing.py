@@ -45,7 +45,7 @@ def freeze(fit: LatentFit) -> AdaptiveModel:
         tail_mean, variance = long_tail_mean(loo_residuals, loo_variances, covariance.kept_weights)
         intercept[:2] += tail_mean, variance
 
-    levels, level_variances = np.zeros((2, incidence.n_nodes))
+    levels, level_variances = fit.regions.levels, fit.regions.variances
     of_field = covariance.fitted_field(residuals)
     eta = model.response - residuals + of_field + tail_mean
     from_graph = of_field + incidence.gather(levels) + _context_part(fit, terms)
@@ -115,7 +115,7 @@ def _centring(fit: LatentFit, from_graph: Floats, intercept: Floats) -> float:
     """
     covariance = fit.model.covariance
     prior, kappa = covariance.components.prior, covariance.components.kappa
-    if not (fit.context or (prior and prior.laplacian and kappa < _LONG_RANGE_KAPPA)):
+    if not (fit.context or fit.regions.n_regions > 1 or (prior and prior.laplacian and kappa < _LONG_RANGE_KAPPA)):
         return 0.0
     shift = float(np.average(from_graph, weights=fit.observations.precisions))
     intercept[0] += shift

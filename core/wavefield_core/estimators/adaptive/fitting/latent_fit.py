@@ -26,6 +26,7 @@ from wavefield_core.estimators.adaptive.stored.node_context import ContextFeatur
 from wavefield_core.estimators.adaptive.terms.boosting import BoostedTerm
 from wavefield_core.estimators.adaptive.terms.confounding import confounded_columns
 from wavefield_core.estimators.adaptive.terms.random_intercepts import RandomIntercept
+from wavefield_core.estimators.adaptive.terms.sharp_regions import SharpRegions
 from wavefield_core.estimators.adaptive.terms.smooth_effects import SmoothEffects
 from wavefield_core.estimators.adaptive.terms.term_selection import TermCandidates
 from wavefield_core.estimators.adaptive.terms.transform_estimation import estimate_transform
@@ -90,9 +91,10 @@ class LatentFit:
             for k in candidates.grouping_factors
         ]
         self.rough = RoughEffects(transforms, self.smooth)
+        self.regions = SharpRegions(self.model.covariance)
         self.boosted = BoostedTerm(transformed)
         self.variance_regression = VarianceRegression(candidates)
-        self.model.terms = [self.smooth, *self.random_intercepts, self.rough, self.boosted]
+        self.model.terms = [self.smooth, *self.random_intercepts, self.rough, self.regions, self.boosted]
 
     @property
     def all_transforms(self) -> tuple[CovariateTransform, ...]:
