@@ -36,8 +36,6 @@ def split_summary(summary: Mapping[str, Any]) -> tuple[dict[str, str], dict[str,
             continue
         if name == "grids" and isinstance(value, dict):
             value = {curve: _span(grid) for curve, grid in value.items()}
-        if name == "cross_validation" and isinstance(value, dict):
-            value = {split: score for split, score in value.items() if score is not None}
         if name == "outliers" and isinstance(value, list) and len(value) > LONGEST_LIST:
             name, value = f"the {LONGEST_LIST} worst outliers", value[:LONGEST_LIST]
         if isinstance(value, dict) and all(isinstance(each, dict) for each in value.values()):

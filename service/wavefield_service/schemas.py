@@ -1,9 +1,9 @@
 """The JSON replies. A field's docstring is its description in the OpenAPI document."""
 
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from wavefield_core.families import FamilyName, Link
 from wavefield_store.jobs import Job, JobKind, JobState
@@ -104,14 +104,17 @@ class Score(Reply):
     """The number of rows scored."""
 
 
-class CrossValidation(Reply):
-    """Cross-validation of the whole fit, tuning included. What was not asked for is null."""
+OptionalScore = Annotated[Score | None, Field(exclude_if=lambda score: score is None)]
 
-    random: Score | None = None
+
+class CrossValidation(Reply):
+    """Cross-validation of the whole fit, tuning included. What was not asked for is absent."""
+
+    random: OptionalScore = None
     """On five random folds of nodes: the error at a gap among observed nodes."""
-    regions: Score | None = None
+    regions: OptionalScore = None
     """On five connected regions, or runs if there is no graph: the error in new territory."""
-    fold_column: Score | None = None
+    fold_column: OptionalScore = None
     """On the folds of the request's `fold_column`."""
 
 

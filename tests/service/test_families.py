@@ -83,7 +83,7 @@ def test_an_earlier_model_is_gaussian(api):
 
 def test_given_folds_turn_cross_validation_on(sids):
     scores = sids["cross_validation"]
-    assert (scores["random"], scores["fold_column"]["n_rows"]) == (None, 100)
+    assert (list(scores), scores["fold_column"]["n_rows"]) == (["fold_column"], 100)
     assert 1 < scores["fold_column"]["deviance"] < scores["fold_column"]["linear_deviance"] < 3
 
 
