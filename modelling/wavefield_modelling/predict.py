@@ -129,7 +129,7 @@ def _read_sizes(schema: InputSchema, table: pa.Table) -> Floats | None:
     except InvalidInput as error:
         raise InvalidInput(
             f"{error} The model needs each row's {size_noun(are_trials)} there; for the rate "
-            "alone, fill the column with 1."
+            "alone, leave its cells empty."
         ) from None
     sizes = Numbers(name, as_numbers(table, name))
     check_sizes(table, sizes, are_trials=are_trials)

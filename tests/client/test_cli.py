@@ -63,7 +63,7 @@ def test_a_disease_map_needs_no_covariates(wavefield, tmp_path):
     data = ["most.csv", "--edges", SIDS / "edges.csv", "--unknown-nodes", "keep"]
     model = ["--response", "deaths", "--exposure-column", "births", "--family", "poisson"]
     shown = wavefield("fit", *data, *model, "--fold-column", "fold_random").stdout
-    assert re.search(r"^family +poisson$", shown, re.MULTILINE)
+    assert re.search(r"^family +poisson *$", shown, re.MULTILINE)
     assert "linear deviance" in shown
     options = ["--exceeds", 0.002, "--explain"]
     header = wavefield("predict", "latest", SIDS / "rows.csv", *options).stdout.splitlines()[0]

@@ -75,8 +75,9 @@ def test_an_inline_request_is_repeated_with_ids(api, sieve):
     assert api.fit(**request)["request"] == request
 
 
-def test_an_earlier_model_is_gaussian(api):
-    content = (ROOT / "tests/data/models/2/adaptive.wavefield").read_bytes()
+@pytest.mark.parametrize("estimator", ["adaptive", "sieve"])
+def test_an_earlier_model_is_gaussian(api, estimator):
+    content = (ROOT / f"tests/data/models/2/{estimator}.wavefield").read_bytes()
     model = api.import_model(content).json()
     assert (model["family"], model["link"], model["request"]) == ("gaussian", "identity", None)
 

@@ -23,7 +23,7 @@ class ReportSample:
     """Rows that the model learned from, predicted from their covariates and sizes alone.
 
     With no covariates they are predicted `at_nodes`. `rugs` has the values of the numeric
-    covariates and sizes. For a curve response, `lower` and `upper` are bands for the first few
+    covariates. For a curve response, `lower` and `upper` are bands for the first few
     rows. `correlation[i]` is that of residuals at distance i + 1, along the graph if `along_graph`
     and otherwise along the rows. Groups have no distances, and curve models report their own.
     """
@@ -50,9 +50,8 @@ def draw_report_sample(model: Predictor, sample: Sample, seed: int) -> ReportSam
         lower, upper = np.asarray(bands["lower"]), np.asarray(bands["upper"])
     at_nodes = not sample.covariates and model.uses_graph
     has_distances = not has_curves and (sample.graph is not None or sample.nodes is None)
-    variables = (*sample.covariates, sample.sizes)
     return ReportSample(
-        rugs={x.name: x.values[rows] for x in variables if isinstance(x, Numbers)},
+        rugs={x.name: x.values[rows] for x in sample.covariates if isinstance(x, Numbers)},
         observed=sample.response.values[rows],
         predicted=_predict(model, sample, rows, at_nodes=at_nodes),
         lower=lower,
