@@ -75,15 +75,16 @@ def test_an_inline_request_is_repeated_with_ids(api, sieve):
     assert api.fit(**request)["request"] == request
 
 
-def test_an_earlier_model_is_gaussian(api):
-    content = (ROOT / "tests/data/models/2/adaptive.wavefield").read_bytes()
+@pytest.mark.parametrize("estimator", ["adaptive", "sieve"])
+def test_an_earlier_model_is_gaussian(api, estimator):
+    content = (ROOT / f"tests/data/models/2/{estimator}.wavefield").read_bytes()
     model = api.import_model(content).json()
     assert (model["family"], model["link"], model["request"]) == ("gaussian", "identity", None)
 
 
 def test_given_folds_turn_cross_validation_on(sids):
     scores = sids["cross_validation"]
-    assert (scores["random"], scores["fold_column"]["n_rows"]) == (None, 100)
+    assert (list(scores), scores["fold_column"]["n_rows"]) == (["fold_column"], 100)
     assert 1 < scores["fold_column"]["deviance"] < scores["fold_column"]["linear_deviance"] < 3
 
 
