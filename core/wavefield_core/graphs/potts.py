@@ -29,7 +29,7 @@ def borders(adjacency: sparse.csr_array, regions: Indices) -> sparse.coo_array:
 
 def region_levels(regions: Indices, values: Floats, precisions: Floats) -> tuple[Floats, Floats]:
     """Each region's weighted mean, and its precision."""
-    totals = np.bincount(regions, precisions) + 1e-300
+    totals = np.asarray(np.bincount(regions, precisions) + 1e-300, np.float64)
     return np.bincount(regions, precisions * values) / totals, totals
 
 

@@ -42,7 +42,8 @@ def upgrade_adaptive(old: Fields) -> Fields:
             "reach": 1.0,
             "max_distance": beyond["max_distance"],
         },
-        "quantiles": quantiles | {side: np.array([quantiles[side]] * 2) for side in ("near", "far")},
+        "quantiles": quantiles
+        | {side: np.array([quantiles[side]] * 2) for side in ("near", "far")},
     }
 
 

@@ -97,6 +97,17 @@ class AtomChain:
     def n_atoms(self) -> int:
         return int(np.count_nonzero(self.atoms[:, SHAPE] >= 0))
 
+    @property
+    def schwarz_criterion(self) -> float:
+        """The log likelihood with the noise profiled out, less log n for each atom."""
+        rss = self._residual_sum_of_squares(*self._posterior()) / self.weights.sum()
+        return float(-0.5 * self.n_rows * np.log(rss) - self.n_atoms * np.log(self.n_rows))
+
+    def _residual_sum_of_squares(self, posterior: CoefficientPosterior, slots: Indices) -> float:
+        mean, total = posterior.mean, self._sum_of_squares
+        explained = mean @ (self.moments[slots] + mean / posterior.prior_variances)
+        return max(total - float(explained), 1e-9 * total, 1e-300)
+
     def _posterior(self) -> tuple[CoefficientPosterior, Indices]:
         shapes = self.atoms[:, SHAPE]
         slots = np.flatnonzero(shapes != EMPTY)
@@ -125,9 +136,7 @@ class AtomChain:
         narrow = (self._narrow_penalty, self.weights.sum() * self._narrow_weight_share)
         run_proposals(*state, *data, PROFILES, self.bounds, uniforms, *narrow)
         posterior, slots = self._posterior()
-        mean, total = posterior.mean, self._sum_of_squares
-        explained = mean @ (self.moments[slots] + mean / posterior.prior_variances)
-        rss = max(total - float(explained), 1e-9 * total, 1e-300)
+        rss = self._residual_sum_of_squares(posterior, slots)
         precision_ratio = max(self.n_rows - posterior.edf.sum(), 1) / (rss * temperature)
         self._current = posterior, slots
         # A change this small is within the noise variance's own uncertainty.

@@ -1,6 +1,8 @@
 """A term for jumps, spikes and fast oscillations along one or two covariates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from math import comb
 
 import numpy as np
@@ -20,12 +22,13 @@ from wavefield_core.estimators.adaptive.terms.additive_smoother import AdditiveS
 from wavefield_core.estimators.adaptive.terms.empirical_bayes import CoefficientPosterior
 
 _MAX_COMPETING_COLUMNS = 32
-_CYCLES = 4
+_CYCLES = 6
 _DRAWS_PER_CYCLE = 12
 # For one covariate and for two: the factor on the noise variance as annealing starts, and the
 # epochs over which a new chain is annealed.
 _START_TEMPERATURE = {1: 5.0, 2: 80.0}
 _FIRST_ANNEALING_EPOCHS = {1: 5, 2: 70}
+_STARTS, _FEW_ATOMS = {1: 1, 2: 4}, 6
 # An atom whose squared z-score is above the first is needed, and not merely passing through the
 # chain. One below the second was only just detected.
 _SIGNIFICANT_Z2, _WEAK_Z2 = 12.0, 50.0
@@ -167,9 +170,8 @@ class AtomTerm:
         strength = float(self.fitted.var() * np.median(weights)) / _SLIGHT_VARIANCE_SHARE
         basis, penalty = sums / bins.total(weights), _NARROW_PENALTY / (1 + strength)
         variances = smoother.prior_variances[competing]
-        chain = AtomChain(bins, start, basis, variances, response, weights, penalty)
-        if not self._draws:
-            self._anneal(chain, _FIRST_ANNEALING_EPOCHS[len(self.covariates)], rng)
+        begin = partial(AtomChain, bins, start, basis, variances, response, weights, penalty)
+        chain = begin() if self._draws else self._first_chain(begin, rng)
         self._draws = []
         # Several modes are worth visiting only where the atoms are not slight beside the noise.
         cycling = final and strength > 1
@@ -187,6 +189,16 @@ class AtomTerm:
         self._competing = competing
         smoother.prior_variances[competing] = chain.prior_variances[: len(competing)]
         return np.asarray(np.mean([draw.competing_coefficients[0] for draw in self._draws], axis=0))
+
+    def _first_chain(self, begin: Callable[[], AtomChain], rng: np.random.Generator) -> AtomChain:
+        """Along a pair, many small atoms can pave a shape that one would fit. So start again."""
+        chains: list[AtomChain] = []
+        for _ in range(_STARTS[len(self.covariates)]):
+            chains.append(begin())
+            self._anneal(chains[-1], _FIRST_ANNEALING_EPOCHS[len(self.covariates)], rng)
+            if chains[-1].n_atoms <= _FEW_ATOMS:
+                break
+        return max(chains, key=lambda chain: chain.schwarz_criterion)
 
     def _anneal(self, chain: AtomChain, epochs: int, rng: np.random.Generator) -> None:
         """A high temperature lets a large atom move although small ones patch up its errors."""

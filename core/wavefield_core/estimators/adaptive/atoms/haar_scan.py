@@ -1,4 +1,4 @@
-"""A multiscale scan statistic, for structure in the residuals that the smooth terms missed."""
+"""Scan statistics, for structure in the residuals that the smooth terms missed."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,12 @@ from wavefield_core.arrays import Floats
 from wavefield_core.estimators.adaptive.covariance.residual_covariance import ResidualCovariance
 from wavefield_core.estimators.adaptive.covariance.robust_weights import robust_scale
 from wavefield_core.estimators.adaptive.stored.covariate_transforms import CovariateTransform
+from wavefield_core.estimators.adaptive.terms.additive_smoother import AdditiveSmoother
 
 _MIN_ROWS = 60
 # The smooth terms can follow anything on this many distinct values.
 _FEW_VALUES = 12
+_CURVED_EDF, _STEP_PLACES, _STEP_THRESHOLD = 4.0, 256, 10.0
 
 
 def rough_terms(
@@ -26,9 +28,7 @@ def rough_terms(
 
     With n rows and p covariates the threshold is (2 log np + 3) · √`temperature`, more for a pair.
     """
-    continuous = {
-        k for k, t in enumerate(transforms) if not t.categorical and len(t.knots) > _FEW_VALUES
-    }
+    continuous = {k for k, transform in enumerate(transforms) if _is_continuous(transform)}
     loo_residuals, variances = covariance.leave_one_out(residuals)
     scores = loo_residuals / np.sqrt(variances)
     # A narrow spike looks like a few outliers, so along one covariate they keep some weight.
@@ -85,3 +85,43 @@ def _scan(transformed: Floats, weighted: Floats, weights: Floats) -> float:
             sums = (left + right).swapaxes(1, axis)
         width *= 2
     return float(largest)
+
+
+def stepped_terms(
+    candidates: Sequence[tuple[int, ...]],
+    transforms: Sequence[CovariateTransform],
+    smoother: AdditiveSmoother,
+    covariance: ResidualCovariance,
+    residuals: Floats,
+) -> list[tuple[int, ...]]:
+    """The curved main effects that pass a score test for a step, at the best of many places.
+
+    A curve takes up most of a jump, and what it leaves is too faint for the scan. The variance of
+    the score allows for that: s'Ws − s'WX·C·X'Ws for a step s, with W the diagonal of V⁻¹.
+    """
+    scores, weights = covariance.solve(residuals), covariance.precision_diagonal
+    found: list[tuple[int, ...]] = []
+    for term, own in smoother.columns.items():
+        k = term.covariates[0]
+        if not (term.covariates == (k,) in candidates and _is_continuous(transforms[k])):
+            continue
+        if smoother.posterior.edf[own].sum() < _CURVED_EDF or len(scores) < _MIN_ROWS:
+            continue
+        bins = (np.nan_to_num(smoother.transformed[k]) * (_STEP_PLACES - 1)).astype(np.int64)
+        columns = np.append(0, own)
+        above = [
+            np.bincount(bins, v)[::-1].cumsum()
+            for v in (scores, *(smoother.design[columns] * weights))
+        ]
+        score, products = above[0], np.array(above[1:])
+        gram = (smoother.design[columns] * weights) @ smoother.design[columns].T
+        gram += np.diag(1 / smoother.prior_variances[columns] + 1e-9 * gram.diagonal())
+        variances = products[0] - np.sum(products * np.linalg.solve(gram, products), axis=0)
+        statistic = np.max(score**2 / np.maximum(variances, 1e-4 * products[0] + 1e-300))
+        if statistic > _STEP_THRESHOLD + 2 * np.log(len(transforms)):
+            found.append((k,))
+    return found
+
+
+def _is_continuous(transform: CovariateTransform) -> bool:
+    return not transform.categorical and len(transform.knots) > _FEW_VALUES

@@ -6,7 +6,7 @@ import numpy as np
 
 from wavefield_core.arrays import Floats
 from wavefield_core.estimators.adaptive.atoms.atom_term import AtomTerm
-from wavefield_core.estimators.adaptive.atoms.haar_scan import rough_terms
+from wavefield_core.estimators.adaptive.atoms.haar_scan import rough_terms, stepped_terms
 from wavefield_core.estimators.adaptive.covariance.robust_weights import (
     robust_scale,
     variance_inflation,
@@ -45,7 +45,10 @@ class RoughEffects:
             kurtosis = float(np.mean(squares**2)) / max(float(squares.mean()) ** 2, 1e-300)
             temperature = max(kurtosis / 3, 1.0)
         data = (self._transforms, self._transformed, model.covariance, model.residuals)
-        for covariates in rough_terms(candidates, *data, temperature):
+        rough = rough_terms(candidates, *data, temperature)
+        if not rough:
+            rough = stepped_terms(candidates, self._transforms, smooth.smoother, *data[2:])
+        for covariates in rough:
             if len(covariates) == 2:
                 if sum(len(taken) == 2 for taken in parts) == _MAX_PAIRS:
                     continue

@@ -14,7 +14,6 @@ from wavefield_core.estimators.adaptive.covariance.pattern_search import (
 )
 from wavefield_core.estimators.adaptive.covariance.reml import RemlCriterion
 from wavefield_core.estimators.adaptive.covariance.variance_components import (
-    NODE,
     VarianceComponents,
 )
 from wavefield_core.gmrf.priors import (
@@ -22,7 +21,6 @@ from wavefield_core.gmrf.priors import (
     PROPER_CAR,
     SCALED_CAR,
     SECOND_ORDER,
-    FieldPrior,
 )
 
 _START = (-6, -2)
@@ -67,7 +65,7 @@ class FieldSelection:
     def _best_first_order(
         self, criterion: RemlCriterion, start: VarianceComponents, step: int
     ) -> VarianceComponents:
-        current = start if start.prior else _with_field(start, PROPER_CAR, _START)
+        current = start if start.prior else start.with_field(PROPER_CAR, _START)
         # A prior that starts far behind for each row will not catch up.
         handicap = 0.02 * criterion.n_rows
         optima: list[VarianceComponents] = []
@@ -88,7 +86,7 @@ def without_field(
     criterion: RemlCriterion, start: VarianceComponents, step: int
 ) -> VarianceComponents:
     """The best independent effects and overdispersion, with no field."""
-    coarse = pattern_search(criterion, _with_field(start, None, _START), COARSE_STEP)
+    coarse = pattern_search(criterion, start.with_field(None, _START), COARSE_STEP)
     return _refined(criterion, coarse, step)
 
 
@@ -98,11 +96,11 @@ def intercept_variance_ratio(criterion: RemlCriterion, chosen: VarianceComponent
     The intercept rests on the longest range, which the data say least about. So its variance
     plus its squared shift is averaged over up to seven values of κ, weighted by exp(criterion).
     """
-    centre = chosen if chosen.prior else _with_field(chosen, SCALED_CAR, (-2, 6))
+    centre = chosen if chosen.prior else chosen.with_field(SCALED_CAR, (-2, 6))
     # The likelihood falls away from the centre, so stop where it has become negligible.
     candidates = [centre]
     for shifts in ((-2, -4, -6, -8), (2, 4)):
-        side = (moved(centre, (shift, -shift // 4, 0, 0), 1) for shift in shifts)
+        side = (moved(criterion, centre, (shift, -shift // 4, 0, 0), 1) for shift in shifts)
         candidates += takewhile(lambda each: criterion(each) > criterion(centre) - 10, side)
     candidates = list(dict.fromkeys(candidates))
     values, at_chosen = [criterion.value(each) for each in candidates], criterion.value(chosen)
@@ -112,14 +110,8 @@ def intercept_variance_ratio(criterion: RemlCriterion, chosen: VarianceComponent
     return max(average / at_chosen.intercept_variance, 1)
 
 
-def _with_field(
-    components: VarianceComponents, prior: FieldPrior | None, point: tuple[int, int]
-) -> VarianceComponents:
-    return replace(components, prior=prior, grid_point=point + components.grid_point[NODE:])
-
-
 def _refined(criterion: RemlCriterion, best: VarianceComponents, step: int) -> VarianceComponents:
-    if best.has_node_effects:
+    if best.has_node_effects and not criterion.structure.logarithmic:
         exponents = (0.0, 0.5, 1.0) if criterion.scale.std() > 0.05 else (1.0,)
         other = max((replace(best, scale_exponent=each) for each in exponents), key=criterion)
         best = other if criterion(other) > criterion(best) + 2 else best
@@ -129,7 +121,7 @@ def _refined(criterion: RemlCriterion, best: VarianceComponents, step: int) -> V
 def _best_second_order(
     criterion: RemlCriterion, first_order: VarianceComponents
 ) -> VarianceComponents:
-    starts = [_with_field(first_order, SECOND_ORDER, point) for point in _SECOND_ORDER_STARTS]
+    starts = [first_order.with_field(SECOND_ORDER, point) for point in _SECOND_ORDER_STARTS]
     criterion.prefetch(starts)
     coarse = pattern_search(criterion, max(starts, key=criterion), COARSE_STEP)
     return pattern_search(criterion, quadratic_step(criterion, coarse, COARSE_STEP), FINE_STEP)

@@ -15,15 +15,17 @@ from wavefield_core.estimators.adaptive.covariance.variance_components import (
 from wavefield_core.threads import available_threads, thread_map
 
 _THREADED_NODES = 5000
+_SD_RATE, _LARGE_VARIANCE, _ROUGH_AMOUNT = 1.0, 6.0, 0.15
 
 
 @dataclass(frozen=True)
 class RemlValue:
-    """A restricted log likelihood, and the GLS estimate of the intercept with its variance."""
+    """A restricted log likelihood, the GLS estimate of the intercept with its variance, and φ."""
 
     log_likelihood: float
     intercept: float
     intercept_variance: float
+    dispersion: float
 
 
 class RemlCriterion:
@@ -60,15 +62,32 @@ class RemlCriterion:
             self.autocorrelation = products / max(scores @ scores, 1e-300)
 
     def __call__(self, components: VarianceComponents) -> float:
-        """The log likelihood and a weak log prior, which decides only where that is flat.
-
-        It prefers short ranges, and keeps the nodes' independent effects away from zero.
-        """
+        """The log likelihood plus a log prior, which decides only where that is flat."""
+        value = self.value(components)
+        # Short ranges are preferred, and the nodes' own effects are kept away from zero.
         log_prior = 0.25 * np.log(components.kappa / 0.1) if components.prior else 0.0
         if NODE in self.structure.free_axes:
             signal_to_noise = components.node_variance * self._node_precision + 1e-9
             log_prior += 0.5 * np.log(signal_to_noise / (1 + signal_to_noise))
-        return self.value(components).log_likelihood + log_prior
+        if self.structure.logarithmic:
+            # On a log scale sizes mean the same in any data, so they can have exponential priors.
+            rough = (
+                value.dispersion
+                / components.nugget
+                / (1 + components.kappa)
+                * bool(components.prior)
+            )
+            variances = (
+                rough,
+                value.dispersion * components.node_variance,
+                components.overdispersion,
+            )
+            log_prior -= _SD_RATE * np.sqrt(variances).sum()
+            # Past these the working response misleads. Among amounts, a rough field looks like
+            # noise to this criterion, but would be fitted as signal.
+            most_rough = _LARGE_VARIANCE if self.structure.known_dispersion else _ROUGH_AMOUNT
+            log_prior -= (rough / most_rough) ** 2 + (variances[1] / _LARGE_VARIANCE) ** 4
+        return float(value.log_likelihood + log_prior)
 
     def value(self, components: VarianceComponents) -> RemlValue:
         if components not in self._values:
@@ -104,5 +123,8 @@ class RemlCriterion:
             (rss, 1.0) if structure.known_dispersion else (df * np.log(rss), rss / df)
         )
         return RemlValue(
-            -0.5 * (misfit + log_determinant), coefficients[0], dispersion * inverse[0, 0]
+            -0.5 * (misfit + log_determinant),
+            coefficients[0],
+            dispersion * inverse[0, 0],
+            dispersion,
         )

@@ -12,8 +12,6 @@ from wavefield_core.estimators.adaptive.covariance.variance_components import (
     VarianceComponents,
 )
 
-# φ is never taken to be smaller than this, where the response has variance 1.
-_MIN_DISPERSION = 1e-10
 _LANCZOS_STEPS = 6
 _SOLVED_AT_ONCE = 8_000_000
 
@@ -26,7 +24,8 @@ class ResidualCovariance:
 
     Z takes nodes to rows. ς is `scale`, v the `relative_variances` that the rows' weights and
     the family give, and o the `outlier_variances`. Q, γ, the nugget, ρ and the overdispersion δ
-    come from `components`. V is applied by Woodbury's identity, and never formed.
+    come from `components`. Any `noise_shares` multiply ς² · v + δ. V is applied by Woodbury's
+    identity, and never formed.
     """
 
     structure: NodeStructure
@@ -35,12 +34,15 @@ class ResidualCovariance:
     relative_variances: Floats
     outlier_variances: Floats
     dispersion: float = 1.0
+    noise_shares: Floats | None = None
 
     def __post_init__(self) -> None:
         components, self.incidence = self.components, self.structure.incidence
         self.dependent = components.has_node_effects
         self.loadings = self.scale ** (components.scale_exponent * self.dependent)
         self.noise_variances = self.scale**2 * self.relative_variances + components.overdispersion
+        if self.noise_shares is not None:
+            self.noise_variances *= self.noise_shares
         self.noise_precisions = 1 / (self.noise_variances + self.outlier_variances)
 
     @cached_property
@@ -108,19 +110,20 @@ class ResidualCovariance:
         loo_residuals = self.solve(residuals) / self.precision_diagonal
         return loo_residuals, self.dispersion * self._loo_variances
 
-    def whitened(self, residuals: Floats) -> Floats:
-        """C^(−1/2) (r / ς) by Lanczos steps, with C the covariance of r / ς; r / ς with no field.
+    def whitened(self, residuals: Floats, weights: Floats) -> Floats:
+        """C^(−1/2) z by Lanczos steps, with C the covariance of z = r · `weights` / ς.
 
         They are uncorrelated if V is right, which leave-one-out residuals are not.
         """
-        vectors = [residuals / self.scale]
+        sds = self.scale / weights
+        vectors = [residuals / sds]
         length = np.linalg.norm(vectors[0])
         if not self.dependent or length == 0:
             return vectors[0]
         vectors[0] /= length
         projected = np.zeros((_LANCZOS_STEPS, _LANCZOS_STEPS))
         for step in range(_LANCZOS_STEPS):
-            image = self.scale * self.solve(self.scale * vectors[step])
+            image = sds * self.solve(sds * vectors[step])
             for k, vector in enumerate(vectors):
                 projected[step, k] = vector @ image
                 image -= projected[step, k] * vector
@@ -134,7 +137,7 @@ class ResidualCovariance:
         if not self.structure.known_dispersion:
             sum_of_squares = self.dispersion * float(residuals @ self.solve(residuals))
             df = residual_df(len(residuals), edf)
-            self.dispersion = max(sum_of_squares / df, _MIN_DISPERSION)
+            self.dispersion = max(sum_of_squares / df, self.structure.least_dispersion)
 
 
 def residual_df(n_rows: int, edf: float) -> float:

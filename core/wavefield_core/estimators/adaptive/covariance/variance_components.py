@@ -14,7 +14,9 @@ KAPPA, NUGGET, NODE, OVERDISPERSION = range(4)
 _LOG_SPACINGS = (0.35, 0.25, 0.125, 0.125)
 # At its lower bound a variance is zero.
 ABSENT = -100
-GRID_BOUNDS = ((-26, 0), (-18, 44), (ABSENT, 130), (ABSENT, 40))
+_GRID_BOUNDS = ((-26, 0), (-18, 44), (ABSENT, 130), (ABSENT, 40))
+# Rows at one node measure the noise apart from the field, however small it is.
+_LEAST_NUGGET_WITH_REPEATS = -80
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,21 @@ class VarianceComponents:
     def first_guess(cls, structure: "NodeStructure", noise_variance: float) -> "VarianceComponents":
         """No field, and each variance that can be estimated at a third of a typical row's noise."""
         point = list(cls().grid_point)
+        if structure.logarithmic:
+            noise_variance = min(noise_variance, 1.0)
         for axis in structure.free_axes:
-            low, high = GRID_BOUNDS[axis]
+            low, high = _GRID_BOUNDS[axis]
             point[axis] = min(
                 max(round(log(noise_variance / 3) / _LOG_SPACINGS[axis]), low + 40), high
             )
-        return cls(None, tuple(point))
+        return cls(None, tuple(point), 0.0 if structure.logarithmic else 1.0)
+
+    def with_field(self, prior: FieldPrior | None, point: tuple[int, int]) -> "VarianceComponents":
+        """A start for a search. Its nugget is relative to the larger of noise and node effects."""
+        shift = round(log(max(self.node_variance, 1.0)) / _LOG_SPACINGS[NUGGET]) if prior else 0
+        return replace(
+            self, prior=prior, grid_point=(point[0], point[1] - shift, *self.grid_point[NODE:])
+        )
 
     def without(self, axis: int) -> "VarianceComponents":
         point = (ABSENT if k == axis else value for k, value in enumerate(self.grid_point))
@@ -76,13 +87,22 @@ class NodeStructure:
     """Where the rows lie, the graph's field if there can be one, and what can be estimated.
 
     `free_axes` are those of NODE and OVERDISPERSION that the data identify. With
-    `known_dispersion`, φ is 1.
+    `known_dispersion`, φ is 1. `logarithmic` says that the link is the log or the logit.
     """
 
     incidence: Incidence
     field: LatentField | None = None
     free_axes: tuple[int, ...] = ()
     known_dispersion: bool = False
+    logarithmic: bool = False
+    least_dispersion: float = 1e-10
+
+    @property
+    def grid_bounds(self) -> list[tuple[int, int]]:
+        bounds = list(_GRID_BOUNDS)
+        if self.incidence.repeats:
+            bounds[NUGGET] = _LEAST_NUGGET_WITH_REPEATS, bounds[NUGGET][1]
+        return bounds
 
 
 class NodePosterior:

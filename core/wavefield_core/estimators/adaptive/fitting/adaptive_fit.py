@@ -14,7 +14,7 @@ from wavefield_core.estimators.adaptive.fitting.adaptive_summary import (
 from wavefield_core.estimators.adaptive.fitting.covariate_screening import add_screened_covariates
 from wavefield_core.estimators.adaptive.fitting.family_selection import choose_family
 from wavefield_core.estimators.adaptive.fitting.freezing import freeze
-from wavefield_core.estimators.adaptive.fitting.latent_fit import ROUGH, TIGHT, LatentFit
+from wavefield_core.estimators.adaptive.fitting.latent_fit import TIGHT, LatentFit
 from wavefield_core.estimators.data import Curves, Sample
 from wavefield_core.estimators.predictor import FitContext, FitResult
 
@@ -22,7 +22,6 @@ MAX_COVARIATES = 50
 MIN_ROWS = 3
 # With this many rows a round costs more, and one settles most of what there is to estimate.
 _MANY_ROWS = 10_000
-_MAX_ROUNDS = 2
 # The log likelihood that `auto` asks of a negative binomial over a Poisson fit.
 _OVERDISPERSION_PENALTY = 2.0
 
@@ -48,34 +47,43 @@ def check_sample(sample: Sample) -> None:
 
 def fitted_state(sample: Sample, context: FitContext, *, interactions: bool = True) -> LatentFit:
     fit = LatentFit(sample, choose_family(sample, context.seed), context.seed)
-    model = fit.model
-    add_screened_covariates(fit)
-    fit.smooth.seeks_interactions = interactions
-    if not interactions:
-        model.terms.remove(fit.boosted)
-    for number in range(_MAX_ROUNDS):
-        context.progress(0.2 + 0.4 * number / _MAX_ROUNDS)
+    model, terms = fit.model, fit.terms
+    terms.smooth.seeks_interactions = interactions
+    for first in (True, False):
+        context.progress(0.2 if first else 0.4)
         covariance, before = model.covariance, model.residuals
-        for term in model.terms:
-            term.update(model, final=False)
-        rss_before, rss_after = (r @ covariance.solve(r) for r in (before, model.residuals))
-        fit.reweight(ROUGH)
+        with fit.bounded_steps():
+            for term in model.terms:
+                term.update(model, final=False)
+            if first:
+                add_screened_covariates(fit)
+            rss_before, rss_after = (r @ covariance.solve(r) for r in (before, model.residuals))
         fit.update_covariance(rescale=True)
         fit.update_covariance(rescale=True, step=FINE_STEP)
-        if number == 0 and fit.regions.search(model):
-            fit.reweight(ROUGH)
-        elif rss_after > (0.8 if len(before) < _MANY_ROWS else 0.5) * rss_before:
+        settled = rss_after > (0.8 if len(before) < _MANY_ROWS else 0.5) * rss_before
+        if first:
+            with fit.bounded_steps():
+                settled &= not terms.regions.search(model)
+        if settled:
             break
     context.progress(0.6)
     if sample.family == "auto" and fit.family_name == "negative_binomial":
         fit.drop_idle_overdispersion(_OVERDISPERSION_PENALTY)
-    for term in model.terms:
-        term.update(model, final=True)
-    if fit.boosted.trees:
-        slight = fit.boosted.fitted.var() < 0.05 * model.residuals.var()
+    if interactions:
+        terms.allow_trees()
+    with fit.bounded_steps():
+        for term in model.terms:
+            term.update(model, final=True)
+    terms.keep_what_trees_use()
+    if terms.boosted.trees:
+        slight = terms.boosted.fitted.var() < 0.05 * model.residuals.var()
         fit.update_covariance(rescale=True, step=None if slight else FINE_STEP)
-    fit.reweight(TIGHT)
-    model.covariance.estimate_dispersion(model.residuals, model.edf)
+    if fit.family.link != "identity":
+        # The coefficients' covariance must be that of the final weights.
+        terms.smooth.smoother.set_precision(model.covariance.solve)
+        terms.smooth.refit(model, sweeps=0)
+        fit.reweight(TIGHT)
+    fit.estimate_dispersion()
     context.progress(0.8)
     return fit
 

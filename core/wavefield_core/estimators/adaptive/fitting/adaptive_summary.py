@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from wavefield_core.arrays import Floats
 from wavefield_core.estimators.adaptive.atoms.atom_term import AtomTerm
@@ -14,110 +15,98 @@ from wavefield_core.estimators.adaptive.stored.effect_grids import term_name
 from wavefield_core.estimators.adaptive.stored.grid_functions import GridFunctionSum
 from wavefield_core.estimators.adaptive.stored.predictive_laws import expected_mean
 from wavefield_core.estimators.adaptive.terms.random_intercepts import RandomIntercept
-from wavefield_core.estimators.data import Query
 from wavefield_core.graphs.moran import moran_summary
 
-_SUMMARY_ROWS = 5000
+# The errors of a larger fit are those of a systematic sample of its rows.
+_SUMMARY_ROWS = 20_000
 
 
 def details_of(model: AdaptiveModel, fit: LatentFit) -> dict[str, Any]:
     """Sizes of terms and fields are on the link's scale, and errors on the response's."""
-    sample, family, covariance = fit.sample, model.family, fit.model.covariance
+    sample, family, dispersion = fit.sample, model.family, model.log_variance.nugget_variance
     rows = np.flatnonzero(sample.response.present)
+    rows = rows[:: -(-len(rows) // _SUMMARY_ROWS)]
+    columns = model.predict(sample.query(rows, on_graph=False), 0.5).columns
     details: dict[str, Any] = {
         "family": family.name,
         "link": family.link,
-        "family_parameters": _family_parameters(model),
+        "family_parameters": {
+            "negative_binomial": {"size": family.size},
+            "gamma": {"dispersion": dispersion},
+            "tweedie": {"dispersion": dispersion, "power": family.power},
+        }.get(family.name, {}),
         "terms": _terms(model, fit),
         "effective_degrees_of_freedom": fit.model.edf,
-        **_errors(
-            model,
-            sample.response.values[rows],
-            sample.query(rows[:: -(-len(rows) // _SUMMARY_ROWS)], on_graph=False),
-            rows,
+        "residual_rmse": _root_mean_square(
+            sample.response.values[rows] - np.asarray(columns["mean"])
         ),
-        "n_outliers": int(np.count_nonzero(covariance.is_outlier)),
+        "noise_sd": _root_mean_square(np.asarray(columns["noise_sd"])),
+        "n_outliers": int(np.count_nonzero(fit.model.covariance.is_outlier)),
     }
-    if not has_nodes(sample):
-        return details
-    residuals, components, scale = fit.model.residuals, covariance.components, model.response_scale
-    loo_residuals, inliers = covariance.leave_one_out(residuals)[0], ~covariance.is_outlier
-    weights = np.sqrt(
-        1
-        / (
-            covariance.relative_variances
-            + components.overdispersion
-            + model.field.marginal_variance / covariance.dispersion
-        )
-    )
-    loo_size, size = (
-        _root_mean_square((weights * v)[inliers])
-        for v in (loo_residuals, residuals - np.average(residuals, weights=inliers * weights**2))
-    )
-    field_variance = model.field.marginal_variance * float(np.mean(covariance.loadings**2))
-    cavity = fit.model.response - loo_residuals
-    loo_means = expected_mean(family, cavity, covariance.dispersion * covariance.cavity_variances)
-    unit = np.exp(model.response_centre) if family.link == "log" else scale
+    return details | _dependence(model, fit) if has_nodes(sample) else details
+
+
+def _dependence(model: AdaptiveModel, fit: LatentFit) -> dict[str, Any]:
+    covariance, scale, field = fit.model.covariance, model.response_scale, model.field
+    components, inliers = covariance.components, ~covariance.is_outlier
+    residuals = fit.model.residuals
+    loo_residuals = covariance.leave_one_out(residuals)[0]
+    # Rows count by the spread that they have in all: a small area's rate says little.
+    spread = covariance.relative_variances + components.overdispersion
+    weights = 1 / np.sqrt(spread + field.marginal_variance / covariance.dispersion)
+    plain = residuals + fit.terms.regions.fitted
+    plain = weights * (plain - np.average(plain, weights=inliers * weights**2))
+    loo_size, size = (_root_mean_square(v[inliers]) for v in (weights * loo_residuals, plain))
+    cavity_variances = covariance.dispersion * covariance.cavity_variances
+    loo_means = expected_mean(model.family, fit.model.response - loo_residuals, cavity_variances)
     loo_errors = row_sizes(fit) * (fit.observations.values - loo_means)
-    details["dependence"] = {
-        "strength": max(1 - (loo_size / max(size, 1e-300)) ** 2, 0.0) * covariance.dependent,
-        "form": components.prior.name if components.prior else "none",
-        "neighbour_weight": 1 / (1 + components.kappa) if components.prior else 0.0,
-        "field_sd": scale * field_variance**0.5,
-        "n_regions": fit.regions.n_regions,
-        "node_sd": scale * model.field.node_variance**0.5,
-        "leave_one_out_rmse": unit * _root_mean_square(loo_errors),
+    of_field = covariance.fitted_field(residuals) + fit.terms.regions.fitted
+    unknown = covariance.incidence.gather(covariance.posterior.variances) * covariance.loadings**2
+    summary: dict[str, Any] = {
+        "dependence": {
+            "strength": 1 - (loo_size / size) ** 2 if loo_size < size else 0.0,
+            "form": components.prior.name if components.prior else "none",
+            "neighbour_weight": 1 / (1 + components.kappa) if components.prior else 0.0,
+            "n_regions": fit.terms.regions.n_regions,
+            "field_sd": scale
+            * float(of_field.var() + covariance.dispersion * unknown.mean()) ** 0.5,
+            "node_sd": scale * field.node_variance**0.5,
+            "leave_one_out_rmse": model.response_unit * _root_mean_square(loo_errors),
+        }
     }
-    if sample.graph:
-        before, after = (
-            covariance.incidence.average(v)
-            for v in (residuals * weights, covariance.whitened(residuals))
+    if fit.sample.graph:
+        both = (plain, covariance.whitened(residuals, weights))
+        summary["morans_i"] = moran_summary(
+            fit.sample.graph, *map(covariance.incidence.average, both)
         )
-        details["morans_i"] = moran_summary(sample.graph, before, after)
-    return details
-
-
-def _family_parameters(model: AdaptiveModel) -> dict[str, float]:
-    family, dispersion = model.family, model.log_variance.nugget_variance
-    return {
-        "negative_binomial": {"size": family.size},
-        "gamma": {"dispersion": dispersion},
-        "tweedie": {"dispersion": dispersion, "power": family.power},
-    }.get(family.name, {})
-
-
-def _errors(model: AdaptiveModel, y: Floats, query: Query, rows) -> dict[str, float]:
-    columns = model.predict(query, 0.5).columns
-    y = y[:: -(-len(rows) // _SUMMARY_ROWS)]
-    unit = float(np.max(np.abs(y))) or 1.0
-    return {
-        "residual_rmse": unit * _root_mean_square((y - np.asarray(columns["mean"])) / unit),
-        "noise_sd": unit * _root_mean_square(np.asarray(columns["noise_sd"]) / unit),
-    }
+    return summary
 
 
 def _root_mean_square(values: Floats) -> float:
-    return float(np.sqrt(np.mean(values**2)))
+    return float(linalg.norm(values) / len(values) ** 0.5)
 
 
 def _terms(model: AdaptiveModel, fit: LatentFit) -> list[dict[str, Any]]:
-    smoother = fit.smooth.smoother
-    edfs: dict[tuple[int, ...], float] = {(k,): 0.0 for k in range(len(model.all_transforms))}
+    smoother = fit.terms.smooth.smoother
+    edfs: dict[tuple[int, ...], float] = {(k,): 0.0 for k in range(len(model.transforms))}
     for term, columns in smoother.columns.items():
         edfs[term.covariates] = float(smoother.posterior.edf[columns].sum())
-    others: list[AtomTerm | RandomIntercept] = [*fit.rough.parts.values(), *fit.random_intercepts]
+    others: list[AtomTerm | RandomIntercept] = [
+        *fit.terms.rough.parts.values(),
+        *fit.terms.random_intercepts,
+    ]
     for other in others:
         edfs[other.covariates] = edfs.get(other.covariates, 0.0) + other.edf
     parts = [
         (
             term_name(model.all_transforms, covariates),
-            GridFunctionSum.of_term(model.terms, covariates)(fit.transformed, 1),
+            GridFunctionSum.of_term(model.terms, covariates)(fit.terms.transformed, 1),
             edf,
         )
         for covariates, edf in edfs.items()
     ]
     if model.trees:
-        parts.append((TREES_NAME, fit.boosted.fitted, fit.boosted.edf))
+        parts.append((TREES_NAME, fit.terms.boosted.fitted, fit.terms.boosted.edf))
     return [
         {
             "name": name,
@@ -130,7 +119,7 @@ def _terms(model: AdaptiveModel, fit: LatentFit) -> list[dict[str, Any]]:
 
 def notes_of(fit: LatentFit) -> tuple[str, ...]:
     notes = []
-    for transform, transformed in zip(fit.transforms, fit.transformed, strict=False):
+    for transform, transformed in zip(fit.terms.transforms, fit.terms.transformed, strict=False):
         if missing := np.count_nonzero(np.isnan(transformed)):
             notes.append(
                 f"{transform.name!r} is missing in {missing:,} of the rows used. They were kept, "

@@ -8,7 +8,10 @@ import numpy as np
 from scipy import special
 
 from wavefield_core.arrays import Floats
-from wavefield_core.estimators.adaptive.covariance.residual_covariance import residual_df
+from wavefield_core.estimators.adaptive.covariance.residual_covariance import (
+    ResidualCovariance,
+    residual_df,
+)
 from wavefield_core.estimators.adaptive.covariance.robust_weights import GROSS_ERROR, robust_scale
 from wavefield_core.estimators.adaptive.fitting.latent_fit import LatentFit
 from wavefield_core.estimators.adaptive.fitting.stored_units import law_at_rows, unit_dispersion
@@ -32,7 +35,7 @@ def calibrate(
     covariance = fit.model.covariance
     df = residual_df(len(near), fit.model.edf)
     # The fractional parts of the golden ratio's multiples spread ties evenly, with no seed.
-    spread = (np.arange(1, len(near) + 1) * 0.6180339887498949) % 1
+    spread = np.modf(np.arange(1.0, len(near) + 1) * 0.6180339887498949)[0]
 
     def quantiles(eta: Floats, variances: Floats) -> Floats:
         scores = _normal_scores(fit, eta, variances, spread) * (len(eta) / df) ** 0.5
@@ -41,8 +44,22 @@ def calibrate(
     of_near = quantiles(near, covariance.dispersion * covariance.cavity_variances)
     of_far = quantiles(far, marginal_variance * covariance.loadings**2)
     return CalibratedQuantiles(
-        _NORMAL_QUANTILES, of_near, np.maximum(of_near, of_far), _FAR_VARIANCE_SHARE, df
+        _NORMAL_QUANTILES,
+        of_near,
+        np.maximum(of_near, of_far),
+        _far_share(covariance, marginal_variance),
+        df,
     )
+
+
+def _far_share(covariance: ResidualCovariance, marginal_variance: float) -> float:
+    """Where rows share nodes, the near scores say nothing of a node that has no rows."""
+    if not (covariance.incidence.repeats and covariance.dependent):
+        return _FAR_VARIANCE_SHARE
+    posterior, observed = covariance.posterior, covariance.incidence.counts > 0
+    unseen = posterior.variances / np.maximum(1 - posterior.variances * posterior.precisions, 1e-12)
+    share = covariance.dispersion * np.median(unseen[observed]) / marginal_variance
+    return float(np.clip(share, 1e-9, _FAR_VARIANCE_SHARE))
 
 
 def _normal_scores(fit: LatentFit, eta: Floats, variances: Floats, spread: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """The covariates that a fit adds on evidence: the exposure, and the nodes' context."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -25,82 +24,89 @@ from wavefield_core.estimators.adaptive.terms.smooth_terms import main_effect
 from wavefield_core.estimators.adaptive.terms.transform_estimation import estimate_transform
 from wavefield_core.estimators.data import Numbers
 
-_MAX_LAGGED_COVARIATES = 12
-_MAX_FEATURES = int(os.environ.get("MAXF", 10))
+_MAX_LAGGED_COVARIATES, _MAX_FEATURES = 12, 10
 _EIGENFUNCTIONS = 3
-# Context is kept if this unlikely to be absent, given that one feature is much less likely still.
-_KEPT, _CONVINCING = float(os.environ.get("KEPT", 0.5)), 0.01
-_EXPOSURE_KEPT = float(os.environ.get("EXPO", 0.1))
+# The prior probability that one of the many lagged covariates has no line, and no curve.
+_LAGGED_EXCLUSION = {True: 0.8, False: 0.95}
+# A candidate is kept if it is this unlikely to have no effect. Context also needs one feature
+# that is convincing.
+_EXPOSURE_KEPT, _CONTEXT_KEPT, _CONVINCING = 0.3, 0.5, 0.01
+# Context that only the trees could use is offered to them up to this many values.
+_MAX_SPARE_VALUES = 2_000_000
 
 
 def add_screened_covariates(fit: LatentFit) -> None:
-    sample, nodes = fit.sample, fit.model.covariance.incidence.nodes
-    candidates = _context(fit)
-    variables = [Numbers(each.name, each.values[nodes]) for each in candidates]
-    exposure = sample.exposure
-    if exposure and exposure.name not in [each.name for each in sample.covariates]:
-        values = np.log(exposure.values[sample.response.present])
-        variables.insert(0, Numbers(f"log {exposure.name}", values))
+    sample, terms, nodes = fit.sample, fit.terms, fit.model.covariance.incidence.nodes
+    variables, candidates = [], _context(fit)
+    if sample.exposure and sample.exposure.name not in [each.name for each in sample.covariates]:
+        values = np.log(sample.exposure.values[sample.response.present])
+        variables.append(Numbers(f"log {sample.exposure.name}", values))
+    n_own = len(variables)
+    variables += [Numbers(each.name, each.values[nodes]) for each in candidates]
     if not variables:
         return
-    n_own = len(variables) - len(candidates)
-    transforms = [estimate_transform(each) for each in variables]
+    taken = {each.name for each in sample.covariates}
+    transforms = [estimate_transform(_renamed(each, taken)) for each in variables]
     transformed = PackedTransforms(transforms)(stacked(variables, len(nodes)))[0]
-    exclusions = _exclusion_probabilities(fit, transforms, transformed)
+    lagged = [False] * n_own + [each.sources is not None for each in candidates]
+    exclusions = _exclusion_probabilities(fit, transforms, transformed, lagged)
     own = [k for k in range(n_own) if exclusions[k] < _EXPOSURE_KEPT]
     ranked = n_own + np.argsort(exclusions[n_own:].round(6), kind="stable")[:_MAX_FEATURES]
-    kept = sorted(
-        k for k in ranked if exclusions[k] < _KEPT and exclusions[ranked[0]] < _CONVINCING
-    )
+    convinced = exclusions[n_own:].min(initial=1) < _CONVINCING
+    kept = sorted(k for k in ranked.tolist() if convinced and exclusions[k] < _CONTEXT_KEPT)
+    # Off the graph a feature is missing, which is no extrapolation.
+    features = {
+        k: ContextFeature(replace(transforms[k], complete=False), each.values, each.sources)
+        for k, each in enumerate(candidates, n_own)
+    }
     if own or kept:
-        context = [
-            ContextFeature(
-                transforms[k], candidates[k - n_own].values, candidates[k - n_own].sources
-            )
-            for k in kept
-        ]
-        fit.add_covariates([transforms[k] for k in own], context, transformed[own + kept])
+        context = [features.pop(k) for k in kept]
+        terms.add_covariates([transforms[k] for k in own], context, transformed[own + kept])
+        terms.smooth.update(fit.model, final=False)
+    if (kept or len(sample.covariates) > 1) and len(features) * len(nodes) <= _MAX_SPARE_VALUES:
+        terms.offer_to_trees(list(features.values()), transformed[list(features)])
+
+
+def _renamed(variable: Numbers, taken: set[str]) -> Numbers:
+    while variable.name in taken:
+        variable = replace(variable, name=f"{variable.name} (derived)")
+    return variable
 
 
 def _context(fit: LatentFit) -> list[ContextCandidate]:
-    """Around the numbers with the largest effects, and around the sum of all effects."""
+    """Around the numbers with the largest effects, and around the sum of all main effects."""
     sample, field = fit.sample, fit.model.covariance.structure.field
     if field is None:
         return []
-    smoother, incidence = fit.smooth.smoother, all_rows_incidence(sample)
-    transformed = PackedTransforms(fit.transforms)(stacked(sample.covariates, sample.n_rows))[0]
+    smoother, transforms = fit.terms.smooth.smoother, fit.terms.transforms
     effects = {
         term.covariates[0]: term.combined(smoother.posterior.mean[columns, None])
         for term, columns in smoother.columns.items()
+        if len(term.covariates) == 1
     }
-    numbers = [
-        k for k in effects if not fit.transforms[k].categorical and len(fit.transforms[k].knots) > 1
-    ]
-    numbers.sort(key=lambda k: -effects[k].values.var())
-    at_rows = {
-        sample.covariates[k].name: sample.covariates[k].values
-        for k in sorted(numbers[:_MAX_LAGGED_COVARIATES])
-    }
+    numbers = [k for k in effects if not transforms[k].categorical and len(transforms[k].knots) > 1]
+    largest = sorted(numbers, key=lambda k: -effects[k].values.var())[:_MAX_LAGGED_COVARIATES]
+    values, incidence = stacked(sample.covariates, sample.n_rows), all_rows_incidence(sample)
+    at_nodes = [(transforms[k].name, incidence.average(values[k].copy())) for k in sorted(largest)]
     if len(effects) > min(len(numbers), 1):
-        total = GridFunctionSum(list(effects.values()))(transformed, 1)[:, 0]
-        at_rows["covariates' effect"] = fit.observations.scale * total
-    return context_candidates(field, {name: incidence.average(v) for name, v in at_rows.items()})
+        total = GridFunctionSum(list(effects.values()))(PackedTransforms(transforms)(values)[0], 1)
+        at_nodes.append(("total effect", fit.observations.scale * incidence.average(total[:, 0])))
+    return context_candidates(field, dict(at_nodes))
 
 
 def _exclusion_probabilities(
-    fit: LatentFit, transforms: list[CovariateTransform], transformed: Floats
+    fit: LatentFit, transforms: list[CovariateTransform], transformed: Floats, lagged: list[bool]
 ) -> Floats:
-    """Each candidate's posterior probability of no effect, beside the others and the fit's lines."""
-    smoother, covariance = fit.smooth.smoother, fit.model.covariance
+    """Each candidate's posterior probability of no effect, beside the rest and the fit's lines."""
+    smoother, covariance = fit.terms.smooth.smoother, fit.model.covariance
     lines = np.concatenate([[0], *(b.columns for b in smoother.blocks if b.kind == "line")])
     columns, blocks, owners = [smoother.design[lines]], [], []
     for k, transform in enumerate(transforms):
         if term := main_effect(k, transform, transformed[k], _EIGENFUNCTIONS):
-            own = term.blocks_from(sum(map(len, columns)))
-            if not transform.name.startswith("log "):
-                own = [replace(b, exclusion_probability=0.8 if b.unsmoothed else 0.95) for b in own]
-            blocks += own
-            owners += [k] * len(own)
+            for block in term.blocks_from(sum(map(len, columns))):
+                prior = _LAGGED_EXCLUSION[block.unsmoothed]
+                blocks.append(replace(block, exclusion_probability=prior) if lagged[k] else block)
+                owners.append(k)
             columns.append(term.basis.at(transformed).T)
     design = np.vstack(columns)
     variances = np.where(np.arange(len(design)) < len(lines), 1.0, 1e-7)

@@ -1,9 +1,11 @@
 """The trend with which each main effect leaves the range of its covariate."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from wavefield_core.arrays import Floats
 from wavefield_core.estimators.adaptive.stored.covariate_transforms import CovariateTransform
 from wavefield_core.estimators.adaptive.stored.extrapolation import DampedTrends
 from wavefield_core.estimators.adaptive.stored.grid_functions import GridFunction, GridFunctionSum
@@ -22,34 +24,42 @@ def edge_trends(
     n_outputs: int,
     n_with_trends: int,
 ) -> DampedTrends:
+    """Only the first `n_with_trends` covariates go on rising or falling. The rest level off."""
+    slopes, variances = np.zeros((2, len(transforms), 2))
+    for k, transform in enumerate(transforms):
+        if not transform.categorical and len(transform.knots) > 1:
+            own = [replace(term, covariates=(0,)) for term in terms if term.covariates == (k,)]
+            slopes[k], variances[k] = _at_both_ends(
+                transform, GridFunctionSum(own), n_outputs, goes_on=k < n_with_trends
+            )
+    return DampedTrends(slopes, variances, _REACH, _MAX_DISTANCE)
+
+
+def _at_both_ends(
+    transform: CovariateTransform, effect: GridFunctionSum, n_outputs: int, *, goes_on: bool
+) -> Floats:
     """The least of the slopes over several windows if they agree in sign, and else none.
 
     Its variance adds their own, their disagreement, and how far the effect bends away from a
-    line inside the range, which it could do again outside. Only the first covariates have trends.
+    line inside the range, which it could do again outside.
     """
-    slopes, variances = np.zeros((2, len(transforms), 2))
-    for k, transform in enumerate(transforms):
-        if transform.categorical or len(transform.knots) < 2:
-            continue
-        knots = transform.knots / np.abs(transform.knots).max()
-        positions = (knots - knots[0]) / (knots[-1] - knots[0])
-        effect = GridFunctionSum.of_term(terms, (k,))
+    knots = transform.knots / np.abs(transform.knots).max()
+    positions = (knots - knots[0]) / (knots[-1] - knots[0])
 
-        def at(points: np.ndarray) -> np.ndarray:
-            transformed = np.zeros((k + 1, len(points)))
-            transformed[k] = np.interp(points, positions, transform.transformed_knots)
-            return effect(transformed, n_outputs)
+    def at(points: Floats) -> Floats:
+        return effect(np.interp(points, positions, transform.transformed_knots)[None], n_outputs)
 
-        grid = np.linspace(0, 1, 50)
-        curve = at(grid)[:, 0]
-        bend = np.var(curve - np.polyval(np.polyfit(grid, curve, 1), grid))
-        for side in (0, 1):
-            sums = at(np.abs(side - np.append(0.0, _WINDOWS)))
-            differences = (sums[0] - sums[1:]) / _WINDOWS[:, None]
-            secants = differences[:, 0]
-            if k < n_with_trends and (np.all(secants > 0) or np.all(secants < 0)):
-                slopes[k, side] = secants[np.abs(secants).argmin()]
-            own = np.sum(differences[1, 2:] ** 2) + sums[[0, 2], 1].sum() / _WINDOWS[1] ** 2
-            disagreement = np.mean((secants - slopes[k, side]) ** 2)
-            variances[k, side] = own + disagreement + 12 * bend + (_DRIFT * slopes[k, side]) ** 2
-    return DampedTrends(slopes, variances, _REACH, _MAX_DISTANCE)
+    grid = np.linspace(0, 1, 50)
+    curve = at(grid)[:, 0]
+    # A line with variance v over a uniform covariate rises by √(12 v) across its range.
+    bend = 12 * np.var(curve - np.polyval(np.polyfit(grid, curve, 1), grid))
+    ends = np.zeros((2, 2))
+    for side in (0, 1):
+        sums = at(np.abs(side - np.append(0.0, _WINDOWS)))
+        differences = (sums[0] - sums[1:]) / _WINDOWS[:, None]
+        secants = differences[:, 0]
+        steady = goes_on and (np.all(secants > 0) or np.all(secants < 0))
+        slope = secants[np.abs(secants).argmin()] if steady else 0.0
+        own = np.sum(differences[1, 2:] ** 2) + sums[[0, 2], 1].sum() / _WINDOWS[1] ** 2
+        ends[:, side] = slope, own + np.mean((secants - slope) ** 2) + bend + (_DRIFT * slope) ** 2
+    return ends

@@ -14,7 +14,11 @@ from wavefield_core.estimators.adaptive.fitting.residual_kriging import krige_no
 from wavefield_core.estimators.adaptive.fitting.stored_units import row_sizes, unit_dispersion
 from wavefield_core.estimators.adaptive.fitting.tabulation import tabulate_terms
 from wavefield_core.estimators.adaptive.stored.adaptive_model import AdaptiveModel
-from wavefield_core.estimators.adaptive.stored.grid_functions import GridFunction, GridFunctionSum
+from wavefield_core.estimators.adaptive.stored.grid_functions import (
+    GridFunction,
+    GridFunctionSum,
+    Singles,
+)
 from wavefield_core.estimators.adaptive.stored.interval_parts import LogVarianceFunction
 from wavefield_core.estimators.adaptive.stored.kriged_field import (
     LEVEL,
@@ -24,10 +28,10 @@ from wavefield_core.estimators.adaptive.stored.kriged_field import (
     without_nodes,
 )
 from wavefield_core.estimators.adaptive.stored.predictive_laws import expected_mean
-from wavefield_core.estimators.adaptive.terms.variance_regression import LOG_VARIANCE_LIMIT
 
-# How far a linear predictor may leave the range that the fit met, as a share of that range.
-_BOUNDS_MARGIN = 0.25
+# How far a linear predictor may leave the range that the fit met: as a share of that range, and
+# on a log or logit scale.
+_BOUNDS_MARGIN, _LINK_MARGIN = 0.25, 1.5
 # A field whose κ is below this varies over ten steps or more.
 _LONG_RANGE_KAPPA = 0.01
 # With more nodes than this the terms' errors are too small for their cancelling to matter.
@@ -45,11 +49,12 @@ def freeze(fit: LatentFit) -> AdaptiveModel:
         tail_mean, variance = long_tail_mean(loo_residuals, loo_variances, covariance.kept_weights)
         intercept[:2] += tail_mean, variance
 
-    levels, level_variances = fit.regions.levels, fit.regions.variances
+    levels, level_variances = fit.terms.regions.levels, fit.terms.regions.variances
     of_field = covariance.fitted_field(residuals)
     eta = model.response - residuals + of_field + tail_mean
-    from_graph = of_field + incidence.gather(levels) + _context_part(fit, terms)
-    shift = _centring(fit, from_graph, intercept)
+    of_context = _context_part(fit, terms)
+    from_graph = of_field + incidence.gather(levels) + of_context
+    shift = _centring(fit, from_graph, of_context, intercept)
     spread = covariance.dispersion * covariance.posterior.variances + level_variances
     squares = ((from_graph - shift) / covariance.loadings) ** 2 + incidence.gather(spread)
     marginal_variance = float(np.nanmean(incidence.average(squares)))
@@ -57,7 +62,7 @@ def freeze(fit: LatentFit) -> AdaptiveModel:
     field = without_nodes(marginal_variance)
     if has_nodes(sample):
         n_outputs = len(intercept) if incidence.n_nodes <= _MAX_NODES_FOR_LOADINGS else 2
-        loadings = GridFunctionSum(terms)(fit.transformed, n_outputs)[:, 2:].T
+        loadings = GridFunctionSum(terms)(fit.terms.transformed, n_outputs)[:, 2:].T
         field = krige_nodes(
             covariance,
             residuals,
@@ -69,56 +74,68 @@ def freeze(fit: LatentFit) -> AdaptiveModel:
         )
         field = replace(field, summary=_node_summary(fit, field, eta))
     plain = eta - from_graph + shift
-    seen = observations.values if fit.family.link == "identity" else np.concatenate([eta, plain])
-    margin = _BOUNDS_MARGIN * np.ptp(seen) + (fit.family.link != "identity")
     return AdaptiveModel(
         family=fit.family,
         overdispersion=covariance.components.overdispersion,
-        transforms=fit.transforms,
-        exposure_term=len(fit.transforms) > len(sample.covariates),
-        context=tuple(
-            replace(c, transform=replace(c.transform, complete=False)) for c in fit.context
-        ),
+        transforms=fit.terms.transforms,
+        exposure_term=len(fit.terms.transforms) > len(sample.covariates),
+        context=fit.terms.context,
         response_centre=float(observations.centre),
         response_scale=observations.scale,
-        bounds=(float(seen.min() - margin), float(seen.max() + margin)),
+        bounds=_bounds(fit, np.concatenate([eta, plain])),
         intercept=intercept,
         terms=terms,
-        trees=fit.boosted.trees,
+        trees=fit.terms.boosted.trees,
         field=field,
         log_variance=LogVarianceFunction(
-            fit.variance_regression.terms, unit_dispersion(fit), LOG_VARIANCE_LIMIT
+            fit.terms.variance_regression.terms,
+            unit_dispersion(fit),
+            fit.terms.variance_regression.limit,
         ),
-        trends=edge_trends(fit.transforms, terms, len(intercept), len(sample.covariates)),
+        trends=edge_trends(fit.terms.transforms, terms, len(intercept), len(sample.covariates)),
         quantiles=calibrate(
             fit, model.response - loo_residuals + tail_mean, plain, marginal_variance
         ),
     )
 
 
+def _bounds(fit: LatentFit, fitted: Floats) -> tuple[float, float]:
+    """Somewhat beyond the responses or, where those may be infinite under the link, the fit."""
+    values, link = fit.observations.values, fit.family.link
+    seen = values if link == "identity" else fitted
+    if link == "log" and values.any():
+        seen = np.minimum(seen, np.log(values.max()))
+    margin = _BOUNDS_MARGIN * np.ptp(seen) if link == "identity" else _LINK_MARGIN
+    return float(seen.min() - margin), float(seen.max() + margin)
+
+
 def _context_part(fit: LatentFit, terms: tuple[GridFunction, ...]) -> Floats:
     """What each row's linear predictor would lose off the graph, where it has no context."""
-    if not fit.context:
+    if not fit.terms.context:
         return np.zeros(len(fit.model.response))
-    off_graph = fit.transformed.copy()
-    off_graph[len(fit.transforms) :] = np.nan
-    total, trees = GridFunctionSum(terms), fit.boosted.trees
-    part = total(fit.transformed, 1)[:, 0] - total(off_graph, 1)[:, 0]
-    return part + fit.boosted.fitted - trees.at(off_graph) if trees else part
+    off_graph = fit.terms.transformed.copy()
+    off_graph[len(fit.terms.transforms) :] = np.nan
+    total, trees = GridFunctionSum(terms), fit.terms.boosted.trees
+    part = total(fit.terms.transformed, 1)[:, 0] - total(off_graph, 1)[:, 0]
+    return part + fit.terms.boosted.fitted - trees.at(off_graph) if trees else part
 
 
-def _centring(fit: LatentFit, from_graph: Floats, intercept: Floats) -> float:
-    """Move the graph's average part into the `intercept`, where the two are confounded.
+def _centring(fit: LatentFit, from_graph: Floats, of_context: Floats, intercept: Floats) -> float:
+    """Move into the `intercept` the average of the context, and of a field confounded with it.
 
     The terms alone then suit a typical row, and the intercept's variance is no larger than the
     residuals'.
     """
     covariance = fit.model.covariance
     prior, kappa = covariance.components.prior, covariance.components.kappa
-    if not (fit.context or fit.regions.n_regions > 1 or (prior and prior.laplacian and kappa < _LONG_RANGE_KAPPA)):
-        return 0.0
-    shift = float(np.average(from_graph, weights=fit.observations.precisions))
+    long_range = prior and prior.laplacian and kappa < _LONG_RANGE_KAPPA
+    confounded = long_range or fit.terms.regions.n_regions > 1
+    shift = float(
+        np.average(from_graph if confounded else of_context, weights=fit.observations.precisions)
+    )
     intercept[0] += shift
+    if not confounded:
+        return shift
     noise = covariance.dispersion * float(np.median(covariance.noise_variances))
     ratio = max((intercept[1] + intercept[2:] @ intercept[2:]) / (from_graph.var() + noise), 1.0)
     intercept[1] /= ratio
@@ -126,10 +143,10 @@ def _centring(fit: LatentFit, from_graph: Floats, intercept: Floats) -> float:
     return shift
 
 
-def _node_summary(fit: LatentFit, field: KrigedField, eta: Floats) -> Floats:
+def _node_summary(fit: LatentFit, field: KrigedField, eta: Floats) -> Singles:
     """Each node's effect at its own rows' loading, its standard error, and its mean residual."""
     covariance, observations = fit.model.covariance, fit.observations
-    incidence, values = covariance.incidence, field.values
+    incidence, values = covariance.incidence, field.values.astype(np.float64)
     loadings = np.nan_to_num(incidence.average(covariance.loadings), nan=1.0)
     variances = incidence.gather(values[:, VARIANCE]) * covariance.loadings**2
     errors = row_sizes(fit) * (observations.values - expected_mean(fit.family, eta, variances))

@@ -1,43 +1,36 @@
 """The state of a fit, and the steps that update it: terms, covariance and working response."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
 from wavefield_core.arrays import Floats
-from wavefield_core.estimators.adaptive.atoms.rough_effects import RoughEffects
 from wavefield_core.estimators.adaptive.covariance.field_selection import FieldSelection
 from wavefield_core.estimators.adaptive.covariance.pattern_search import COARSE_STEP
 from wavefield_core.estimators.adaptive.covariance.reml import RemlCriterion
 from wavefield_core.estimators.adaptive.covariance.residual_covariance import ResidualCovariance
+from wavefield_core.estimators.adaptive.covariance.robust_weights import outlier_inflation
 from wavefield_core.estimators.adaptive.covariance.variance_components import (
     OVERDISPERSION,
     VarianceComponents,
 )
+from wavefield_core.estimators.adaptive.fitting.linear_predictor import PredictorTerms
 from wavefield_core.estimators.adaptive.fitting.node_structure import node_structure
 from wavefield_core.estimators.adaptive.fitting.observations import Observations
-from wavefield_core.estimators.adaptive.stored.covariate_transforms import (
-    CovariateTransform,
-    PackedTransforms,
-    stacked,
-)
-from wavefield_core.estimators.adaptive.stored.node_context import ContextFeature
-from wavefield_core.estimators.adaptive.terms.boosting import BoostedTerm
 from wavefield_core.estimators.adaptive.terms.confounding import confounded_columns
-from wavefield_core.estimators.adaptive.terms.random_intercepts import RandomIntercept
-from wavefield_core.estimators.adaptive.terms.sharp_regions import SharpRegions
-from wavefield_core.estimators.adaptive.terms.smooth_effects import SmoothEffects
-from wavefield_core.estimators.adaptive.terms.term_selection import TermCandidates
-from wavefield_core.estimators.adaptive.terms.transform_estimation import estimate_transform
-from wavefield_core.estimators.adaptive.terms.variance_regression import VarianceRegression
 from wavefield_core.estimators.adaptive.terms.working_model import WorkingModel
-from wavefield_core.estimators.data import Curves, Sample
+from wavefield_core.estimators.data import Sample
 from wavefield_core.families import Family, FamilyName
 
 # Reweighting has converged once a step moves the linear predictor by this share of a row's noise.
 ROUGH, TIGHT = 0.05, 0.002
-_MAX_REWEIGHTINGS, _MAX_SEARCHES = 25, 6
+_MAX_REWEIGHTINGS, _MAX_SEARCHES = 30, 6
+# Under a log link a working residual above this is too far for the linearisation to hold.
+_TRUSTED_RESIDUAL = 4.0
+# Nor does it hold at a mean further than this from the row's own.
+_CAVITY_REACH = 1.0
 
 
 class LatentFit:
@@ -48,151 +41,160 @@ class LatentFit:
     def __init__(self, sample: Sample, family_name: FamilyName, seed: int) -> None:
         self.sample, self.family_name = sample, family_name
         self.observations = observations = Observations.of(sample, family_name)
+        self._linear = observations.family.link == "identity"
         self._field_selection = FieldSelection()
-        structure, n_rows = node_structure(sample, family_name), len(observations.values)
-        pooled, self._eta = observations.start()
-        response, variances = observations.values, 1 / observations.weights
-        if observations.family.link != "identity":
-            response, variances = observations.linearised(self._eta)
-        robust = observations.robust
-        inflation = observations.outlier_inflation(pooled, response - pooled, variances, robust)
+        structure, robust = node_structure(sample, family_name), observations.robust
+        self._eta, response, variances = observations.start()
+        centred = response - (0.0 if self._linear else np.median(response))
+        inflation = outlier_inflation(centred, variances) if robust else 1.0
         components = VarianceComponents.first_guess(structure, float(np.median(variances)))
         covariance = ResidualCovariance(
-            structure, components, np.ones(n_rows), variances, variances * (inflation - 1)
+            structure, components, np.ones(len(response)), variances, variances * (inflation - 1)
         )
-        covariance.estimate_dispersion(response - pooled, 1)
-        self.model = WorkingModel(response, covariance, robust, np.random.default_rng(seed))
-        rows = np.flatnonzero(sample.response.present)
-        covariates = [c.take(rows) for c in sample.covariates if not isinstance(c, Curves)]
-        transforms = [estimate_transform(covariate) for covariate in covariates]
-        self._arrange_terms(
-            transforms, PackedTransforms(transforms)(stacked(covariates, n_rows))[0]
-        )
+        covariance.estimate_dispersion(centred, 1)
+        self.terms = PredictorTerms(sample, structure.incidence.n_nodes, observations.family.link)
+        rng = np.random.default_rng(seed)
+        self.model = WorkingModel(response, covariance, robust, rng, self.terms.in_order)
         if structure.free_axes:
             # Spread that is not yet allowed for would all be put down to the covariates.
-            self.update_covariance(step=COARSE_STEP)
-        self.smooth.update(self.model, final=False)
+            self._estimate_covariance(rescale=False, step=COARSE_STEP)
+        self.terms.smooth.update(self.model, final=False)
         self.reweight(ROUGH)
         self.update_covariance()
         self.update_covariance(step=COARSE_STEP)
-
-    def _arrange_terms(
-        self,
-        transforms: Sequence[CovariateTransform],
-        transformed: Floats,
-        context: Sequence[ContextFeature] = (),
-    ) -> None:
-        self.transforms, self.context = tuple(transforms), tuple(context)
-        self.transformed = transformed
-        candidates = TermCandidates(self.all_transforms, transformed)
-        self.smooth = SmoothEffects(candidates)
-        self.random_intercepts = [
-            RandomIntercept(k, transforms[k], transformed[k], self.smooth)
-            for k in candidates.grouping_factors
-        ]
-        self.rough = RoughEffects(transforms, self.smooth)
-        self.regions = SharpRegions(self.model.covariance)
-        self.boosted = BoostedTerm(transformed)
-        self.variance_regression = VarianceRegression(candidates)
-        self.model.terms = [self.smooth, *self.random_intercepts, self.rough, self.regions, self.boosted]
-
-    @property
-    def all_transforms(self) -> tuple[CovariateTransform, ...]:
-        return (*self.transforms, *(feature.transform for feature in self.context))
 
     @property
     def family(self) -> Family:
         if self.family_name != "negative_binomial":
             return self.observations.family
-        return Family(
-            self.family_name, 1 / max(self.model.covariance.components.overdispersion, 1e-9)
-        )
+        overdispersion = self.model.covariance.components.overdispersion
+        return Family(self.family_name, size=1 / max(overdispersion, 1e-9))
 
-    def add_covariates(
-        self, own: Sequence[CovariateTransform], context: Sequence[ContextFeature], values: Floats
-    ) -> None:
-        """Begin the terms again with more covariates, given their (k, n_rows) transformed values."""
-        self._arrange_terms(
-            [*self.transforms, *own], np.vstack([self.transformed, values]), context
-        )
-        self.smooth.update(self.model, final=False)
+    @contextmanager
+    def bounded_steps(self) -> Iterator[None]:
+        """A trust region for the updates of terms, followed by reweighting.
+
+        A response 50 times its mean asks for a step of 49, where 4 is right. Inside this block
+        such a row has a shorter residual and more weight, which leaves its score as it was.
+        """
+        model = self.model
+        residuals = model.response - self._eta
+        if self.family.link == "log" and residuals.max() > _TRUSTED_RESIDUAL:
+            old, shares = (
+                model.covariance,
+                _TRUSTED_RESIDUAL / np.maximum(residuals, _TRUSTED_RESIDUAL),
+            )
+            shares[old.outlier_variances > 0] = 1.0
+            model.response = self._eta + shares * residuals
+            model.covariance = replace(old, noise_shares=shares)
+        yield
+        if not self._linear:
+            model.response = self._eta + residuals
+            if model.covariance.noise_shares is not None:
+                model.covariance = replace(model.covariance, noise_shares=None)
+            self.reweight(ROUGH)
 
     def reweight(self, tolerance: float) -> None:
         """Iteratively reweighted least squares, for the coefficients and the nodes' effects."""
-        if self.observations.family.link == "identity":
-            return
-        model = self.model
-        for _ in range(_MAX_REWEIGHTINGS):
-            old, cavity = model.covariance, model.response - model.leave_one_out()[0]
-            eta, model.response, variances = self.observations.relinearised(self._eta, cavity, old)
-            moved = np.mean(
-                np.minimum((eta - self._eta) ** 2 * old.noise_precisions, old.dispersion)
+        model, longest, last_step = self.model, 1.0, np.zeros(len(self._eta))
+        for _ in range(0 if self._linear else _MAX_REWEIGHTINGS):
+            old, (loo_residuals, loo_variances) = model.covariance, model.leave_one_out()
+            cavity, previous = model.response - loo_residuals, self._eta
+            self._eta, model.response, variances = self.observations.relinearised(
+                previous, cavity, old
             )
-            outlier_variances = old.outlier_variances
-            if outlier_variances.any():
-                # A wild amount's working residual grows as its mean falls, and so must its variance.
-                inflation = self._inflation(
-                    model.response - cavity, 1 / old.precision_diagonal * old.kept_weights
-                )
-                outlier_variances = (inflation - 1) * (old.noise_variances + old.cavity_variances)
+            # A wild amount's working residual grows as its mean falls, and so must its variance.
+            outlier_variances = self._outlier_variances(model.response - cavity, loo_variances)
             model.covariance = replace(
                 old, relative_variances=variances, outlier_variances=outlier_variances
             )
-            self._eta, before = eta, self.smooth.fitted
-            self.smooth.descend(model)
-            moved += (
-                np.mean((self.smooth.fitted - before) ** 2 * old.precision_diagonal)
-                * old.dispersion
+            before = model.residuals
+            self.terms.smooth.descend(model, longest)
+            for term in self.terms.random_intercepts:
+                term.descend(model, longest)
+            moves = np.minimum(
+                (self._eta - previous) ** 2 * old.noise_precisions / old.dispersion, 1
             )
-            if moved < tolerance**2 * old.dispersion:
+            step = before - model.residuals
+            moves += step**2 * old.precision_diagonal
+            # Fisher scoring overshoots where responses are far above their means.
+            if step @ last_step < -0.5 * (last_step @ last_step):
+                longest = float(np.abs(step).max()) / 2
+            last_step = step
+            if moves.mean() < tolerance**2:
                 break
-
-    def _inflation(self, loo_residuals: Floats, variances: Floats) -> Floats:
-        cavity, robust = self.model.response - loo_residuals, self.model.robust
-        return self.observations.outlier_inflation(cavity, loo_residuals, variances, robust)
 
     def update_covariance(self, *, rescale: bool = False, step: int | None = None) -> None:
         """Update φ and the outliers; ς if `rescale`; and the variance components given a `step`.
 
         The working response depends on the covariance, so the two take turns until they agree.
         """
-        for _ in range(_MAX_SEARCHES):
+        for search in range(1 if self._linear else _MAX_SEARCHES):
             before = self.model.covariance.components
-            self._estimate_covariance(rescale, step)
-            if not self.smooth.is_fitted:
-                break
+            self._estimate_covariance(rescale=rescale and not search, step=step)
             self.reweight(ROUGH)
-            settled = self.model.covariance.components == before
-            if settled or self.observations.family.link == "identity":
+            if self.model.covariance.components == before:
                 break
-            rescale = False
 
-    def _estimate_covariance(self, rescale: bool, step: int | None) -> None:
+    def estimate_dispersion(self) -> tuple[Floats, ResidualCovariance]:
+        """Update φ, and return the residuals that variances are estimated from, with their V.
+
+        Those of amounts are linearised where the other rows put the mean. At its own fitted mean,
+        a large amount would look smaller the rougher the field was, and invite a rougher one.
+        """
         model = self.model
-        old, residuals, edf = model.covariance, model.residuals, model.edf
-        old.estimate_dispersion(residuals, edf)
-        loo_residuals, variances = old.leave_one_out(residuals)
-        structure, scale, components = old.structure, old.scale, old.components
-        if self.family_name == "tweedie":
+        residuals, covariance = model.residuals, model.covariance
+        amounts = not (self._linear or covariance.structure.known_dispersion)
+        if amounts and covariance.dependent and self.terms.smooth.is_fitted:
+            spread = np.minimum(covariance.dispersion * covariance.cavity_variances, 1.0) / 2
+            cavity = model.response - model.leave_one_out()[0]
+            near = np.clip(cavity, self._eta - _CAVITY_REACH, self._eta + _CAVITY_REACH)
+            response, variances = self.observations.linearised(near + spread)
+            residuals = residuals + response - spread - model.response
+            covariance = replace(covariance, relative_variances=variances)
+        covariance.estimate_dispersion(residuals, model.edf)
+        model.covariance.dispersion = covariance.dispersion
+        return residuals, covariance
+
+    def _outlier_variances(self, loo_residuals: Floats, variances: Floats) -> Floats:
+        model = self.model
+        if self._linear:
+            inflation = outlier_inflation(loo_residuals, variances) if model.robust else 1.0
+        else:
             cavity = model.response - loo_residuals
-            self.observations = self.observations.with_matched_power(cavity, old.kept_weights)
-        if rescale and not structure.known_dispersion:
-            winsorise = model.robust or self.family_name != "gaussian"
-            scale = self.variance_regression.refit(
-                loo_residuals / np.sqrt(variances) * scale, winsorise
+            inflation = self.observations.wild_amount_inflation(cavity, loo_residuals, variances)
+        return (inflation - 1) * variances / model.covariance.dispersion
+
+    def _estimate_covariance(self, *, rescale: bool, step: int | None) -> None:
+        model = self.model
+        residuals, old = self.estimate_dispersion()
+        structure, scale, components = old.structure, old.scale, old.components
+        loo_residuals, variances = model.leave_one_out()
+        if self.family_name == "tweedie" and not step:
+            self.observations = self.observations.with_matched_power(self._eta, old)
+        if rescale and not (structure.known_dispersion or structure.least_dispersion >= 1):
+            scores = (
+                loo_residuals if old is model.covariance else old.leave_one_out(residuals)[0]
+            ) / np.sqrt(variances)
+            scale = self.terms.variance_regression.refit(
+                scores * scale, model.robust or not self._linear
             )
             variances = variances * (scale / old.scale) ** 2
-        inflation = self._inflation(loo_residuals, variances)
-        outlier_variances = (inflation - 1) * variances / old.dispersion
+        outlier_variances = old.outlier_variances
+        if self.terms.smooth.is_fitted:
+            outlier_variances = self._outlier_variances(loo_residuals, variances)
         if step and (structure.field or structure.free_axes):
-            confounded = confounded_columns(self.smooth.smoother, old)
+            confounded = confounded_columns(self.terms.smooth.smoother, old)
             noise_variances = scale**2 * old.relative_variances + outlier_variances
             self.criterion = RemlCriterion(structure, residuals, confounded, scale, noise_variances)
             components = self._field_selection.maximise(self.criterion, components, step)
-        model.covariance = replace(
+        updated = replace(
             old, components=components, scale=scale, outlier_variances=outlier_variances
         )
-        model.covariance.estimate_dispersion(residuals, edf)
+        updated.estimate_dispersion(residuals, model.edf)
+        if old is not model.covariance:
+            updated = replace(updated, relative_variances=model.covariance.relative_variances)
+        model.covariance = updated
 
     def drop_idle_overdispersion(self, least_gain: float) -> None:
         """Become a Poisson fit, unless the negative binomial gains enough log likelihood."""

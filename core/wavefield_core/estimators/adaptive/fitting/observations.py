@@ -7,7 +7,6 @@ import numpy as np
 from wavefield_core.arrays import Floats
 from wavefield_core.estimators.adaptive.covariance.residual_covariance import ResidualCovariance
 from wavefield_core.estimators.adaptive.covariance.robust_weights import (
-    outlier_inflation,
     robust_scale,
 )
 from wavefield_core.estimators.data import Sample
@@ -18,15 +17,16 @@ _POINTS, _WEIGHTS = _POINTS[:, None], _WEIGHTS / _WEIGHTS.sum()
 _NEWTON_STEPS, _LONGEST_STEP = 3, 1.0
 # An amount is wild from this many robust standard deviations above the rest on a log scale,
 # where not even a log-normal tail would reach.
-_WILD_LOG_SCORE = 6.0
-_POWERS = np.linspace(1.05, 1.95, 19)
+_WILD_LOG_SCORE, _MIN_AMOUNTS_FOR_WILD = 6.0, 15
+# Nearer to 2, a zero would go on pulling its mean down however small that was.
+_POWERS = np.linspace(1.05, 1.8, 16)
 
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """The rows with a response. A row's `values` has the mean μ and the variance φ V(μ) / `weights`.
+    """The rows with a response, whose `values` have the mean μ and variance φ V(μ) / `weights`.
 
-    It is the response for one unit of its size, and the user's linear predictor is `centre` +
+    A value is the response for one unit of its size, and the user's linear predictor is `centre` +
     `scale` · g(μ). `precisions` is the part of `weights` that a new row will not come with.
     """
 
@@ -57,40 +57,43 @@ class Observations:
                 return cls(family, y / sizes, precisions * sizes, precisions)
             rate = (precisions @ y + 0.5) / (precisions @ sizes)
             return cls(
-                family, y / sizes / rate, precisions * sizes * rate, precisions, np.log(rate)
+                family, y / sizes / rate, precisions * sizes * rate, precisions, float(np.log(rate))
             )
         rates = y / sizes
         typical = np.quantile(rates[rates > 0], 0.5, method="lower") if y.any() else 1.0
         weights = precisions * (sizes / np.median(sizes) if name == "tweedie" else 1.0)
-        values = np.clip(rates, 1e-30 * typical * (rates > 0), 1e30 * typical) / typical
-        return cls(family, values, weights, precisions, np.log(typical))
+        values = np.clip(rates, 1e-30 * typical * (rates > 0), 1e9 * typical) / typical
+        return cls(family, values, weights, precisions, float(np.log(typical)))
 
     @property
     def robust(self) -> bool:
-        """Whether far values may be wild. Among few distinct values, the rare ones are the signal."""
+        """Whether far values may be wild. Among few distinct values, rare ones are the signal."""
         if self.family.name != "gaussian":
             return False
         counts = np.unique(self.values, return_counts=True)[1]
         return bool(len(counts) > 10 and counts.max() < 0.5 * len(self.values))
 
-    def start(self) -> tuple[Floats, Floats]:
-        """A first linear predictor: the same for all rows, and for each drawn towards its value."""
-        y, weights = self.values, self.weights
-        if self.family.link == "identity":
-            return np.zeros(len(y)), y
-        if not self.family.discrete:
-            return np.zeros(len(y)), np.log((np.minimum(y, np.quantile(y, 0.9) * 10) + 1) / 2)
+    def start(self) -> tuple[Floats, Floats, Floats]:
+        """A first linear predictor, working response and variance: near g(y), where that exists."""
+        y, weights, family = self.values, self.weights, self.family
+        if family.link == "identity":
+            return y, y, 1 / weights
+        if not family.discrete:
+            logs = np.log(y + (0.3 if family.name == "tweedie" else 0.0))
+            low, high = np.quantile(logs, [0.1, 0.9])
+            eta = np.clip(logs, 2 * low - high - 1, 2 * high - low + 1)
+            return eta, eta, 1 / weights
         pooled = np.full(len(y), (weights @ y + 0.5) / (weights.sum() + 1))
-        own = weights * self.family.variance(pooled)
-        shrunk = (own * y + pooled) / (own + 1)
-        return self.family.linear_predictor(pooled), self.family.linear_predictor(shrunk)
+        own = weights * family.variance(pooled)
+        eta = family.linear_predictor((own * y + pooled) / (own + 1))
+        return eta, *self.linearised(eta)
 
     def linearised(self, eta: Floats) -> tuple[Floats, Floats]:
         """The working response η + (y − μ) g'(μ), and its variance V(μ) g'(μ)² / weight."""
         mean = self.family.mean(eta)
         slope = self.family.slope(mean)
         variances = self.family.variance(mean) / slope / slope / self.weights
-        return eta + (self.values - mean) / slope, variances
+        return eta + (self.values - mean) / slope, np.maximum(variances, 1e-10)
 
     def relinearised(
         self, eta: Floats, cavity: Floats, covariance: ResidualCovariance
@@ -129,14 +132,10 @@ class Observations:
         variances = np.maximum(1 / (dispersion * information) - overdispersion, 1e-14)
         return eta, eta + score / information, variances / squared_scale
 
-    def outlier_inflation(
-        self, cavity: Floats, residuals: Floats, variances: Floats, robust: bool
-    ) -> Floats:
-        """The factor on each row's variance. No count is ever discounted."""
-        if robust:
-            return outlier_inflation(residuals, variances)
+    def wild_amount_inflation(self, cavity: Floats, residuals: Floats, variances: Floats) -> Floats:
+        """The factor on each row's variance under a link. No count is ever discounted."""
         inflation, positive = np.ones(len(cavity)), self.values > 0
-        if self.family.name not in ("gamma", "tweedie") or np.count_nonzero(positive) < 10:
+        if self.family.discrete or np.count_nonzero(positive) < _MIN_AMOUNTS_FOR_WILD:
             return inflation
         log_ratios = np.log(self.values[positive]) - cavity[positive]
         log_ratios -= np.median(log_ratios)
@@ -147,13 +146,13 @@ class Observations:
         inflation[positive] = np.clip(np.exp(np.minimum(8 * excess, 300)), 1.0, most)
         return inflation
 
-    def with_matched_power(self, cavity: Floats, kept: Floats) -> "Observations":
+    def with_matched_power(self, eta: Floats, covariance: ResidualCovariance) -> "Observations":
         """The Tweedie power p at which the expected number of zeros is the observed one.
 
         P(0) = exp(−weight · μ^(2−p) / (φ (2 − p))), with φ from Pearson's statistic.
         """
-        means, zeros = self.family.mean(cavity), np.count_nonzero(self.values == 0)
-        squares = kept * self.weights * (self.values - means) ** 2
+        means, zeros = self.family.mean(eta), np.count_nonzero(self.values == 0)
+        squares = covariance.kept_weights * self.weights * (self.values - means) ** 2
 
         def mismatch(power: float) -> float:
             dispersion = max(float(np.mean(squares / means**power)), 1e-300)
@@ -165,7 +164,8 @@ class Observations:
 
 
 def is_whole(values: Floats) -> bool:
-    return bool(np.all(values == np.rint(values)))
+    """Every float is whole beyond some size, which says nothing about what it measures."""
+    return bool(np.all((values == np.rint(values)) & (values < 2**50)))
 
 
 def _standardised(values: Floats) -> tuple[Floats, float, float]:

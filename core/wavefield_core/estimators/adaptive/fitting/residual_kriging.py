@@ -4,6 +4,7 @@ import numpy as np
 
 from wavefield_core.arrays import Floats
 from wavefield_core.estimators.adaptive.covariance.residual_covariance import ResidualCovariance
+from wavefield_core.estimators.adaptive.stored.grid_functions import Singles
 from wavefield_core.estimators.adaptive.stored.kriged_field import (
     CarConditional,
     KrigedField,
@@ -33,7 +34,7 @@ def krige_nodes(
     components, counts = covariance.components, covariance.incidence.counts
     sums = covariance.node_sums(np.array([residuals, covariance.loadings]))
 
-    def values_of(means: Floats, variances: Floats) -> Floats:
+    def values_of(means: Floats, variances: Floats) -> Singles:
         variances = dispersion * variances + level_variances
         values = np.column_stack([means[:, 0], variances, levels, np.clip(1 - means[:, 1], 0, 1)])
         return values.astype(np.float32)

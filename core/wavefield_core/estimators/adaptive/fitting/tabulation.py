@@ -14,16 +14,16 @@ _COVARIANCE_RANK = 14
 
 def tabulate_terms(fit: LatentFit) -> tuple[Floats, tuple[GridFunction, ...]]:
     """The intercept, and every term in covariates but the trees. The fit is left as it is."""
-    smoother, covariance = fit.smooth.smoother, fit.model.covariance
+    smoother, covariance = fit.terms.smooth.smoother, fit.model.covariance
     # The priors and the noise were estimated from the same rows, which tells in a small sample.
     variance_factor = 1 + 30 / (len(fit.model.response) + 60)
-    intercept, terms = _tabulate_smoother(smoother, variance_factor, len(fit.transforms))
+    intercept, terms = _tabulate_smoother(smoother, variance_factor, len(fit.terms.transforms))
     if fit.criterion and covariance.structure.field:
         ratio = intercept_variance_ratio(fit.criterion, covariance.components)
         intercept[1] += (ratio - 1) * smoother.posterior.covariance[0, 0]
-    atom_terms = [term.tabulate(smoother) for term in fit.rough.parts.values()]
-    for term in atom_terms + [term.tabulate() for term in fit.random_intercepts]:
-        constant, parts = _functional_anova(term, fit.transformed)
+    atom_terms = [term.tabulate(smoother) for term in fit.terms.rough.parts.values()]
+    for term in atom_terms + [term.tabulate() for term in fit.terms.random_intercepts]:
+        constant, parts = _functional_anova(term, fit.terms.transformed)
         intercept[0] += constant
         terms += parts
     return intercept, tuple(terms)
@@ -38,6 +38,7 @@ def _tabulate_smoother(
     cancel between correlated covariates. What is left counts as independent between terms.
     """
     mean, covariance = smoother.posterior.mean, variance_factor * smoother.posterior.covariance
+    covariance += smoother.inclusion_covariance
     design = smoother.design[:, smoother.subsample]
     sds = np.sqrt(covariance.diagonal())
     values, vectors = np.linalg.eigh(covariance / sds / sds[:, None])

@@ -79,6 +79,15 @@ class AdaptiveModel(Predictor):
     def n_nodes(self) -> int:
         return len(self.field.values)
 
+    @property
+    def response_unit(self) -> float:
+        """What a mean of 1 in the units of the fit is in those of the response."""
+        return (
+            float(np.exp(self.response_centre))
+            if self.family.link == "log"
+            else self.response_scale
+        )
+
     @cached_property
     def all_transforms(self) -> tuple[CovariateTransform, ...]:
         return (*self.transforms, *(feature.transform for feature in self.context))
@@ -128,12 +137,10 @@ class AdaptiveModel(Predictor):
             plain_sums, plain_log_variances = self._sums(plain, full)
         field, no_observed_neighbour = self.field.at(nodes, new, neighbours)
         out = np.empty((len(ROWS) if full else N_POINT_ROWS, n_rows))
-        write_link_scale(
-            *(sums, plain_sums, log_variances, plain_log_variances),
-            *(field, self.field.kriged_loadings, nodes, trends, self._scalars),
-            (0.0,) * 5 if level is None else self.quantiles.at(level),
-            out,
-        )
+        quantiles = (0.0, 0.0, 0.0, 0.0, 0.0) if level is None else self.quantiles.at(level)
+        of_terms = sums, plain_sums, log_variances, plain_log_variances
+        of_nodes = field, self.field.kriged_loadings, nodes
+        write_link_scale(*of_terms, *of_nodes, trends, self._scalars, quantiles, out)
         link = dict(zip(ROWS, out, strict=False))
         on_response_scale = self._on_response_scale(link, query, diagnostics=level is not None)
         columns: Columns = {
@@ -263,14 +270,11 @@ class AdaptiveModel(Predictor):
         if not self.n_nodes:
             return {}
         field, std_error, residual = self.field.summary.T.astype(np.float64)
-        unit = self.response_scale
-        if self.family.link == "log":
-            unit = float(np.exp(self.response_centre))
         return {
             "n_rows": self.field.n_rows.astype(np.int64),
             "field": self.response_scale * field,
             "field_std_error": self.response_scale * std_error,
-            "residual": unit * residual,
+            "residual": self.response_unit * residual,
         }
 
     def check(self) -> None:

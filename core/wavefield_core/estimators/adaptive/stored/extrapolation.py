@@ -15,10 +15,10 @@ from wavefield_core.estimators.adaptive.stored.interval_parts import DAMAGED
 class DampedTrends:
     """A row that lies d ranges beyond an end of a covariate's range adds to the linear predictor
 
-        slope · `reach` · tanh(d / `reach`),   with the variance   variance · min(d, `max_distance`)².
+        slope · `reach` · tanh(d / `reach`),  with the variance  v · min(d, `max_distance`)².
 
-    `slopes` and `variances` have a row for each covariate: its low end, then its high end. Of
-    several covariates' variances the largest counts.
+    `slopes` and the `variances` v have a row for each covariate: its low end, then its high end.
+    Of several covariates' variances the largest counts.
     """
 
     slopes: Floats

@@ -48,11 +48,11 @@ class CalibratedQuantiles:
     far_variance_share: float
     residual_df: float
 
-    def at(self, level: float) -> tuple[float, ...]:
+    def at(self, level: float) -> tuple[float, float, float, float, float]:
         """The multiple for m, those down and up for a near row, and those for a far one."""
         normal = special.ndtri((1 + level) / 2)
-        calibrated = (float(np.interp(normal, self.normal, q)) for q in (*self.near, *self.far))
-        return float(special.stdtrit(self.residual_df, (1 + level) / 2)), *calibrated
+        a, b, c, d = (float(np.interp(normal, self.normal, q)) for q in (*self.near, *self.far))
+        return float(special.stdtrit(self.residual_df, (1 + level) / 2)), a, b, c, d
 
     def check(self) -> None:
         if not (

@@ -25,7 +25,7 @@ class ContextFeature:
     def at_new_nodes(self, neighbours: sparse.csr_array) -> Floats:
         degrees = np.diff(neighbours.indptr)
         if self.sources is None:
-            return np.log1p(degrees)
+            return np.asarray(np.log1p(degrees))
         of_neighbours = self.sources[neighbours.indices]
         return np.asarray(np.add.reduceat(of_neighbours, neighbours.indptr[:-1]) / degrees)
 

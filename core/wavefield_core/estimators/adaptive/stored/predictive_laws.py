@@ -3,6 +3,7 @@
 Each is a standard law with the right mean and variance, so that its quantiles cost little.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -34,6 +35,9 @@ class PredictiveLaw(Protocol):
     def probabilities(self, y: Floats) -> tuple[Floats, Floats]:
         """P(Y < y) and P(Y ≤ y)."""
 
+    def log_density(self, y: Floats) -> Floats:
+        """Where y has a probability, the log of that."""
+
     def quantile(self, probability: Floats) -> Floats: ...
 
 
@@ -63,11 +67,11 @@ def predictive_law(
         noise = dispersions * rates ** (family.power - 2) / np.maximum(sizes, 1e-300)
         positive = np.maximum(-np.expm1(-1 / ((2 - family.power) * noise)), 1e-300)
     squared_cv = np.maximum(np.exp(variances) * (1 + noise) * positive - 1, 1e-12)
-    return ZeroInflatedGamma(positive, 1 / squared_cv, rates * sizes / positive * squared_cv)
+    return _ZeroInflatedGamma(positive, 1 / squared_cv, rates * sizes / positive * squared_cv)
 
 
 @dataclass(frozen=True, eq=False)
-class ZeroInflatedGamma:
+class _ZeroInflatedGamma:
     """Zero or, with the probability `positive`, a gamma variable."""
 
     positive: Floats
@@ -84,7 +88,6 @@ class ZeroInflatedGamma:
         return np.where(y > 0, at_most, 0.0), at_most
 
     def log_density(self, y: Floats) -> Floats:
-        """At zero, the log of its probability."""
         scaled = np.where(y > 0, y / self.scale, 1.0)
         density = (self.shape - 1) * np.log(scaled) - scaled - special.gammaln(self.shape)
         return np.where(
@@ -96,22 +99,26 @@ class ZeroInflatedGamma:
         return np.asarray(self.scale * special.gammainccinv(self.shape, above))
 
 
-class _CountLaw:
+class CountLaw(ABC):
     """A law on the multiples of `unit`, given by the distribution function of their number."""
 
     unit: Floats
 
-    def _at_most(self, count: Floats) -> Floats:
-        raise NotImplementedError
+    @abstractmethod
+    def _at_most(self, count: Floats) -> Floats: ...
 
+    @abstractmethod
     def _largest(self, probability: Floats) -> Floats:
         """A count that the quantile does not exceed."""
-        raise NotImplementedError
 
     def probabilities(self, y: Floats) -> tuple[Floats, Floats]:
         count = y / self.unit
         below = np.where(count >= 1, self._at_most(np.maximum(count - 1, 0)), 0.0)
         return below, self._at_most(count)
+
+    def log_density(self, y: Floats) -> Floats:
+        below, at_most = self.probabilities(np.rint(y / self.unit) * self.unit * (1 + 1e-15))
+        return np.asarray(np.log(np.maximum(at_most - below, 0.0)))
 
     def quantile(self, probability: Floats) -> Floats:
         high = np.minimum(self._largest(probability), 2.0**52) + 0 * probability
@@ -120,18 +127,18 @@ class _CountLaw:
             middle = np.floor((low + high) / 2)
             enough = self._at_most(middle) >= probability
             low, high = np.where(enough, low, middle + 1), np.where(enough, middle, high)
-        return high * self.unit
+        return np.asarray(high * self.unit)
 
 
 @dataclass(frozen=True, eq=False)
-class _NegativeBinomial(_CountLaw):
+class _NegativeBinomial(CountLaw):
     mean: Floats
     size: Floats
     unit: Floats
 
     @property
     def sd(self) -> Floats:
-        return self.unit * np.sqrt(self.mean) * np.sqrt(1 + self.mean / self.size)
+        return np.asarray(self.unit * np.sqrt(self.mean) * np.sqrt(1 + self.mean / self.size))
 
     def _at_most(self, count: Floats) -> Floats:
         return 1 - special.betainc(count + 1, self.size, self.mean / (self.size + self.mean))
@@ -142,7 +149,7 @@ class _NegativeBinomial(_CountLaw):
 
 
 @dataclass(frozen=True, eq=False)
-class _OverdispersedBinomial(_CountLaw):
+class _OverdispersedBinomial(CountLaw):
     """Trials with a `correlation` count as fewer independent ones, each worth more."""
 
     rate: Floats

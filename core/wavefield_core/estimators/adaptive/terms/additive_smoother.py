@@ -20,6 +20,8 @@ Precision = Callable[[Floats], Floats]
 INTERCEPT_PRIOR_VARIANCE = 100.0
 # Enough rows to tell how the basis functions overlap.
 _SUBSAMPLE_ROWS = 4000
+# The log likelihood that a prior gains from being fitted, on a covariate that does nothing.
+_FITTED_PRIOR_PENALTY = 2.0
 
 
 def gram_matrix(design: Floats, precision: Precision) -> Floats:
@@ -111,6 +113,25 @@ class AdditiveSmoother:
             for term, own in self.columns.items()
             if len(term.covariates) == 2 and self._posterior_exclusions[own[0]] > 0.5
         ]
+
+    @property
+    def inclusion_covariance(self) -> Floats:
+        """What the coefficients vary by because a whole main effect may be absent: odds · β̂β̂'.
+
+        The odds of absence are Savage and Dickey's ratio of densities at zero, under a prior that
+        was fitted to the same rows. Where they pass 1, that prior has already shrunk the term.
+        """
+        posterior, covariance = self.posterior, np.zeros_like(self.posterior.covariance)
+        for term, own in self.columns.items():
+            if len(term.covariates) == 1:
+                sds, within = np.sqrt(self.prior_variances[own]), np.ix_(own, own)
+                values, vectors = np.linalg.eigh(posterior.covariance[within] / sds / sds[:, None])
+                values, mean = np.maximum(values, 1e-14), posterior.mean[own]
+                log_odds = _FITTED_PRIOR_PENALTY - 0.5 * np.sum(
+                    (mean / sds @ vectors) ** 2 / values + np.log(values)
+                )
+                covariance[within] = np.exp(min(log_odds, 0.0)) * np.outer(mean, mean)
+        return covariance
 
     def saturated_terms(self) -> list[SmoothTerm]:
         """The terms whose effective degrees of freedom are most of their basis dimension."""

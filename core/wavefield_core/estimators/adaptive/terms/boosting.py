@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wavefield_core.arrays import Floats, Indices
+from wavefield_core.arrays import Flags, Floats, Indices
 from wavefield_core.compiled import kernel
 from wavefield_core.estimators.adaptive.covariance.residual_covariance import ResidualCovariance
 from wavefield_core.estimators.adaptive.stored.grid_functions import Singles
@@ -17,33 +17,41 @@ from wavefield_core.estimators.adaptive.stored.tree_ensemble import (
 from wavefield_core.estimators.adaptive.terms.working_model import WorkingModel
 
 _MIN_ROWS = 150
-_MIN_Z_SCORE = 1.5
+_MIN_ROWS = 150
+# The trees are kept if held-out rows gain this many standard errors. Few rows cannot show that,
+# so fewer will do where the squared error falls by a material share.
+_CLEAR_Z_SCORE, _MATERIAL_Z_SCORE, _MATERIAL_SHARE = 1.5, 0.5, 0.02
 _N_BINS = 64
 # A missing value goes to the middle, where it disturbs least.
 _BINNING = CovariateBinning(_N_BINS, imputed=0.5)
-_MAX_TREES = 300
+_MAX_TREES, _DEPTH = 300, 6
 _TREES_PER_SOLVE = 5
-_PATIENCE = 3
+# Boosting stops once the learning rates since the best tree add up to this.
+_PATIENCE = 1.5
 _ROWS_PER_TREE = 10_000
-_LEARNING_RATE = 0.15
+# By the number of rows: the folds, how many of them are boosted, and the learning rate.
+_SCHEDULES = {500: (8, 8, 0.05), 5000: (4, 4, 0.1), np.inf: (8, 1, 0.15)}
+# Each depth chooses among splits drawn at random, as in extremely randomised trees: this many for
+# each covariate, or one for this many rows if that is more.
+_SPLITS_PER_COVARIATE, _ROWS_PER_SPLIT = 0.7, 100
 # A leaf is shrunk as if it held this many more rows, with no residual.
-_RIDGE_ROWS = 20.0
+_RIDGE_ROWS = 3.0
 
 
 class BoostedTerm:
     """The trees, their values at the rows, and the degrees of freedom that their optimism shows."""
 
-    def __init__(self, transformed: Floats) -> None:
-        self._transformed = transformed
+    def __init__(self, n_rows: int) -> None:
+        self.transformed: Floats = np.empty((0, n_rows))
         self.trees: TreeEnsemble | None = None
-        self.fitted, self.edf = np.zeros(transformed.shape[1]), 0.0
+        self.fitted, self.edf = np.zeros(n_rows), 0.0
 
     def update(self, model: WorkingModel, *, final: bool) -> None:
-        """Trees take only what the finished smooth terms leave."""
-        n_covariates, n_rows = self._transformed.shape
-        if not final or n_covariates < 2 or n_rows < _MIN_ROWS:
+        """There are no trees until they are given `transformed` covariates."""
+        n_covariates, n_rows = self.transformed.shape
+        if n_covariates < 2 or n_rows < _MIN_ROWS:
             return
-        if boosted := _boost(self._transformed, model.residuals, model.covariance, model.rng):
+        if boosted := _boost(self.transformed, model.residuals, model.covariance, model.rng):
             self.trees, self.fitted, self.edf = boosted
 
 
@@ -70,15 +78,15 @@ def _boost(
     n_rows = len(residuals)
     bins = _BINNING(transformed)
     by_row = np.ascontiguousarray(bins.T)
-    depth = int(np.clip(np.log2(n_rows / 30), 3, 6))
-    n_used, n_folds = (4, 4) if n_rows < 5000 else (1, 8)
+    n_folds, n_used, rate = next(each for most, each in _SCHEDULES.items() if n_rows < most)
+    share_of_splits = max(_SPLITS_PER_COVARIATE, n_rows / _ROWS_PER_SPLIT / len(bins)) / _N_BINS
     shuffled = rng.permutation(n_rows)
     folds = [_BoostingFold(np.sort(shuffled[k::n_folds]), n_rows) for k in range(n_used)]
     loo_residuals, variances = covariance.leave_one_out(residuals)
     # ς also grows where m has missed something, so here it must not downweight a row.
     weights = covariance.precision_diagonal
     if not covariance.structure.known_dispersion:
-        weights = covariance.kept_weights / covariance.relative_variances
+        weights = covariance.kept_weights * covariance.scale**2 / covariance.noise_variances
     weights /= np.average(variances, weights=weights) * weights.mean()
     ridge = _RIDGE_ROWS * float(np.median(weights))
     working_residuals = [loo_residuals.copy() for _ in folds]
@@ -95,11 +103,21 @@ def _boost(
             for _ in range(_TREES_PER_SOLVE):
                 share = min(0.7, _ROWS_PER_TREE / len(fold.training))
                 rows = fold.training[rng.random(len(fold.training)) < share]
-                covariates, thresholds = np.empty((2, 1, depth), np.int64)
-                leaves = np.empty((1, 2**depth), np.float32)
+                covariates, thresholds = np.empty((2, 1, _DEPTH), np.int64)
+                leaves = np.empty((1, 2**_DEPTH), np.float32)
+                allowed = rng.random((_DEPTH, len(bins), _N_BINS), np.float32) < share_of_splits
                 _grow(
-                    by_row, rows, working, weights, ridge, covariates[0], thresholds[0], leaves[0]
+                    by_row,
+                    rows,
+                    working,
+                    weights,
+                    ridge,
+                    allowed,
+                    covariates[0],
+                    thresholds[0],
+                    leaves[0],
                 )
+                leaves *= rate
                 step = np.zeros(n_rows)
                 add_trees(bins, covariates, thresholds, leaves, step)
                 fold.trees.append((covariates, thresholds, leaves))
@@ -108,10 +126,12 @@ def _boost(
             working[:] = covariance.leave_one_out(residuals - fold.fitted)[0]
         if (losses := held_out_losses()).sum() < best.sum():
             best, n_best = losses, n_trees
-        if n_trees - n_best >= _TREES_PER_SOLVE * (_PATIENCE if n_best else 2):
+        if (n_trees - n_best) * rate >= _PATIENCE * (1 if n_best else 0.6):
             break
     gains = initial - best
-    if gains.sum() <= _MIN_Z_SCORE * gains.std() * len(gains) ** 0.5:
+    material = gains.sum() > _MATERIAL_SHARE * initial.sum()
+    z_score = _MATERIAL_Z_SCORE if material else _CLEAR_Z_SCORE
+    if gains.sum() <= z_score * gains.std() * len(gains) ** 0.5:
         return None
     chosen = [tree for fold in folds for tree in fold.trees[:n_best]]
     covariates, thresholds, leaves = (np.concatenate(part) for part in zip(*chosen, strict=True))
@@ -127,13 +147,17 @@ def _boost(
     return replace(trees, variance=variance), fitted, optimism * n_rows
 
 
-@kernel("(u1[:, ::1], i8[::1], f8[::1], f8[::1], f8, i8[::1], i8[::1], f4[::1])", fastmath=True)
+@kernel(
+    "(u1[:, ::1], i8[::1], f8[::1], f8[::1], f8, b1[:, :, ::1], i8[::1], i8[::1], f4[::1])",
+    fastmath=True,
+)
 def _grow(
     bins: Bytes,
     rows: Indices,
     residuals: Floats,
     weights: Floats,
     ridge: float,
+    allowed: Flags,
     covariates: Indices,
     thresholds: Indices,
     leaves: Singles,
@@ -171,10 +195,10 @@ def _grow(
                     low, high = left_weight + ridge, total_weight - left_weight + ridge
                     right = total - left
                     gains[covariate, k] += (left**2 * high + right**2 * low) / (low * high)
-        best = -1.0
+        best, covariates[depth], thresholds[depth] = 0.0, 0, _N_BINS
         for covariate in range(n_covariates):
             for k in range(_N_BINS):
-                if gains[covariate, k] > best * (1 + 1e-9):
+                if allowed[depth, covariate, k] and gains[covariate, k] > best * (1 + 1e-9):
                     best, covariates[depth], thresholds[depth] = gains[covariate, k], covariate, k
         for i, row in enumerate(rows):
             leaf_of[i] += (bins[row, covariates[depth]] > thresholds[depth]) << depth
@@ -183,4 +207,4 @@ def _grow(
         totals[leaf_of[i], 0] += weights[row] * residuals[row]
         totals[leaf_of[i], 1] += weights[row]
     for leaf in range(len(leaves)):
-        leaves[leaf] = _LEARNING_RATE * totals[leaf, 0] / (totals[leaf, 1] + ridge)
+        leaves[leaf] = totals[leaf, 0] / (totals[leaf, 1] + ridge)

@@ -39,6 +39,9 @@ def context_candidates(
     for name, own, around in zip(at_nodes, sources, wide, strict=True):
         near = _neighbour_means(field, own)
         candidates.append(ContextCandidate(f"neighbours' {name}", near, own))
+        candidates.append(
+            ContextCandidate(f"second neighbours' {name}", _neighbour_means(field, near), near)
+        )
         candidates.append(ContextCandidate(f"surrounding {name}", around, around))
     return candidates
 

@@ -40,14 +40,21 @@ class RandomIntercept:
 
     def update(self, model: WorkingModel, *, final: bool) -> None:
         """Take turns with the smooth terms, since a category may go with a covariate."""
-        efficiencies = self._efficiencies(model.covariance, model.rng)
+        self._efficiency = self._efficiencies(model.covariance, model.rng)
         for _ in range(_SWEEPS):
             loo_residuals, variances = model.leave_one_out()
             weights = model.covariance.precision_diagonal
             if model.robust:
                 weights = 1 / (variances * outlier_inflation(loo_residuals, variances))
-            self._refit(loo_residuals, weights, efficiencies)
+            self._refit(loo_residuals, weights, self._efficiency)
             self._smooth.refit(model, sweeps=0)
+
+    def descend(self, model: WorkingModel, longest: float) -> None:
+        """A bounded step under a working response that has changed."""
+        if self.edf:
+            before, weights = self._effects, model.covariance.precision_diagonal
+            self._refit(model.leave_one_out()[0], weights, self._efficiency)
+            self._effects = np.clip(self._effects, before - longest, before + longest)
 
     def _efficiencies(self, covariance: ResidualCovariance, rng: np.random.Generator) -> Floats:
         """diag(Z'V⁻¹Z) / Z'diag(V⁻¹): the share of each level's information that dependence leaves.

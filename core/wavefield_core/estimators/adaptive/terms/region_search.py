@@ -1,6 +1,5 @@
 """The search for regions of the graph whose borders are too sharp for the smooth field."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,11 +16,10 @@ from wavefield_core.graphs.potts import (
     sample_labels,
 )
 
-E=lambda k,v: float(os.environ.get(k,v))
 # The Potts coupling, for an adjacency whose rows sum to 1 on average.
-_COUPLING = E("BETA",4.5)
+_COUPLING = 4.0
 # What a border must gain for its weight. It is free to wander, so this is less than the coupling.
-_TENSION = E("TEN",0.5)
+_TENSION = 0.5
 _MAX_REGIONS = 32
 _CONTOURS = 8
 SWEEPS = 10
@@ -40,7 +38,11 @@ class Segmentation:
         return float(borders(_adjacency(covariance), self.regions).sum() / 2)
 
     def averaged(
-        self, covariance: ResidualCovariance, residuals: Floats, rng: np.random.Generator, sweeps: int
+        self,
+        covariance: ResidualCovariance,
+        residuals: Floats,
+        rng: np.random.Generator,
+        sweeps: int,
     ) -> tuple[Floats, Floats]:
         """Each node's level and its variance as the borders move. `regions` move with them."""
         at_nodes = self.levels[self.regions]
@@ -58,9 +60,9 @@ def segment(
     adjacency = _adjacency(covariance)
     values, precisions = _node_data(covariance, residuals, given_field=False)
     # Randomly weighted local means differ from call to call, and so do the regions they suggest.
-    weights = precisions * rng.gamma(E("GS",4), size=len(values))
+    weights = precisions * rng.gamma(4.0, size=len(values))
     local = np.column_stack([weights * (values - levels), weights])
-    for _ in range(int(rng.integers(E("LO",2), E("HI",6)))):
+    for _ in range(int(rng.integers(3, 8))):
         local = local + adjacency @ local * 3
     surface = levels + local[:, 0] / np.maximum(local[:, 1], 1e-100)
     regions = _proposed(adjacency, values, precisions, surface, rng)
@@ -102,12 +104,12 @@ def _proposed(
 def _tested(
     adjacency: sparse.csr_array, covariance: ResidualCovariance, residuals: Floats, regions: Indices
 ) -> Segmentation | None:
-    """Remove the weakest border while any is weak, by generalised least squares beside the field."""
+    """Remove the weakest border while any is weak, by least squares with the field allowed for."""
     size, at_rows = int(regions.max()) + 1, regions[covariance.incidence.nodes]
     design = np.equal.outer(np.arange(size), at_rows).astype(np.float64)
     gram, moments = gram_matrix(design, covariance.solve), design @ covariance.solve(residuals)
     weights = borders(adjacency, regions).toarray()
-    least_gain, owners = E("LG",0.5) * np.log(len(regions)), np.arange(size)
+    least_gain, owners = 0.5 * np.log(len(regions)), np.arange(size)
     while weights.any():
         inverse = np.linalg.inv(gram + np.eye(len(gram)) / _LEVEL_VARIANCE)
         levels = inverse @ moments
@@ -116,7 +118,9 @@ def _tested(
         margins = np.where(weights > 0, gains / (_TENSION * weights + least_gain), np.inf)
         first, second = np.unravel_index(margins.round(9).argmin(), margins.shape)
         if margins[first, second] >= 1:
-            centring = np.eye(len(gram)) - np.bincount(owners[at_rows], minlength=len(gram)) / len(at_rows)
+            centring = np.eye(len(gram)) - np.bincount(owners[at_rows], minlength=len(gram)) / len(
+                at_rows
+            )
             variances = np.sum(centring @ inverse * centring, axis=1)
             return Segmentation(owners[regions], centring @ levels, variances)
         merged = _renumbered(np.where(np.arange(len(gram)) == second, first, np.arange(len(gram))))
@@ -130,14 +134,17 @@ def _tested(
 def _node_data(
     covariance: ResidualCovariance, residuals: Floats, *, given_field: bool
 ) -> tuple[Floats, Floats]:
-    """Each node's mean residual and its precision: alone, or less the field that the rest predict."""
+    """Each node's mean residual and its precision: alone, or less the field that others predict."""
     posterior, components = covariance.posterior, covariance.components
     sums, precisions = covariance.node_sums(residuals), np.maximum(posterior.precisions, 1e-200)
     loadings = np.nan_to_num(covariance.incidence.average(covariance.loadings), nan=1.0)
     values, variances = sums / precisions, 1 / precisions + components.node_variance
     if given_field:
         remaining = np.maximum(1 - posterior.field_variances / variances, 1e-9)
-        values, variances = (values - posterior.field_means(sums)) / remaining, variances / remaining
+        values, variances = (
+            (values - posterior.field_means(sums)) / remaining,
+            variances / remaining,
+        )
     return values * loadings, 1 / (covariance.dispersion * variances * loadings**2)
 
 

@@ -1,23 +1,23 @@
 """The part of the field that has sharp edges: regions of the graph, each with a level."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
 
-from wavefield_core.arrays import Floats
+from wavefield_core.arrays import Floats, Indices
 from wavefield_core.estimators.adaptive.covariance.field_selection import FieldSelection
 from wavefield_core.estimators.adaptive.covariance.pattern_search import FINE_STEP
 from wavefield_core.estimators.adaptive.covariance.reml import RemlCriterion
 from wavefield_core.estimators.adaptive.covariance.residual_covariance import ResidualCovariance
-from wavefield_core.estimators.adaptive.terms.region_search import SWEEPS, segment, E
+from wavefield_core.estimators.adaptive.terms.region_search import SWEEPS, segment
 from wavefield_core.estimators.adaptive.terms.working_model import WorkingModel
+from wavefield_core.gmrf.incidence import Incidence
 
 _MIN_NODES = 100
 # What the borders must gain for their weight once the field is fitted again: to be taken up, and
 # to be given a second try. Borders drawn on a smooth field gain up to about 1 by following noise.
 _ACCEPTED, _PROMISING = 1.25, 0.7
-_PARTITIONS, _AVERAGED_SWEEPS = int(E("NP",6)), 30
+_PARTITIONS, _AVERAGED_SWEEPS = 6, 30
 
 
 class SharpRegions:
@@ -27,9 +27,9 @@ class SharpRegions:
     borders of each may run.
     """
 
-    def __init__(self, covariance: ResidualCovariance) -> None:
-        self._incidence = covariance.incidence
-        self.levels, self.variances = np.zeros((2, self._incidence.n_nodes))
+    def __init__(self, nodes: Indices, n_nodes: int) -> None:
+        self._incidence = Incidence(nodes, n_nodes)
+        self.levels, self.variances = np.zeros((2, n_nodes))
         self.n_regions, self.edf = 1, 0.0
 
     @property
@@ -37,7 +37,7 @@ class SharpRegions:
         return self._incidence.gather(self.levels)
 
     def search(self, model: WorkingModel) -> bool:
-        """Take up regions if, with the field fitted again, they gain more than their borders cost."""
+        """Take up regions if, with the field fitted again, they repay what their borders cost."""
         smooth, residuals, n_nodes = model.covariance, model.residuals, len(self.levels)
         prior = smooth.components.prior
         if not (prior and prior.sign > 0) or np.count_nonzero(self._incidence.counts) < _MIN_NODES:
@@ -57,7 +57,11 @@ class SharpRegions:
             gain = criterion(components) - baseline - (len(found.levels) - 1) * np.log(n_nodes)
             cut = found.border_weight(covariance)
             if gain > _ACCEPTED * cut > 0:
-                self.levels, self.n_regions, model.covariance = levels, len(found.levels), covariance
+                self.levels, self.n_regions, model.covariance = (
+                    levels,
+                    len(found.levels),
+                    covariance,
+                )
                 return True
             if gain < needed * cut:
                 break
@@ -74,7 +78,10 @@ class SharpRegions:
                 counts.append(len(found.levels))
         if moments:
             means, variances = np.swapaxes(moments, 0, 1)
-            self.levels, self.variances = means.mean(axis=0), variances.mean(axis=0) + means.var(axis=0)
+            self.levels, self.variances = (
+                means.mean(axis=0),
+                variances.mean(axis=0) + means.var(axis=0),
+            )
             self.n_regions = sorted(counts)[len(counts) // 2]
             weights = covariance.precision_diagonal
             self.edf = float(np.minimum(self.variances * self._incidence.total(weights), 1).sum())
@@ -82,4 +89,6 @@ class SharpRegions:
 
 def _criterion(covariance: ResidualCovariance, residuals: Floats) -> RemlCriterion:
     variances = covariance.scale**2 * covariance.relative_variances + covariance.outlier_variances
-    return RemlCriterion(covariance.structure, residuals, np.empty((0, len(residuals))), covariance.scale, variances)
+    return RemlCriterion(
+        covariance.structure, residuals, np.empty((0, len(residuals))), covariance.scale, variances
+    )

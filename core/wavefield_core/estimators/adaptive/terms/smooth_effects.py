@@ -29,6 +29,12 @@ class SmoothEffects:
     def interactions(self) -> list[tuple[int, ...]]:
         return [term.covariates for term in self.smoother.columns if len(term.covariates) == 2]
 
+    def extend(self, candidates: TermCandidates) -> None:
+        """Add main effects for the further covariates of `candidates`; `update` must follow."""
+        n_known, self._candidates = len(self.smoother.transformed), candidates
+        self.smoother.transformed, self.is_fitted = candidates.transformed, False
+        self.smoother.add([t for t in candidates.main_effects() if t.covariates[0] >= n_known])
+
     def update(self, model: WorkingModel, *, final: bool) -> None:
         smoother, covariance = self.smoother, model.covariance
         if self.is_fitted:
@@ -47,8 +53,8 @@ class SmoothEffects:
         self.fitted = self.smoother.fit(model.residuals + self.fitted, sweeps)
         self.is_fitted = True
 
-    def descend(self, model: WorkingModel) -> None:
-        """A quasi-Newton step under a covariance that has changed, with an exact line search."""
+    def descend(self, model: WorkingModel, longest: float) -> None:
+        """A quasi-Newton step with an exact line search, which moves no row by over `longest`."""
         smoother, solve = self.smoother, model.covariance.solve
         posterior, variances = smoother.posterior, smoother.prior_variances
         gradient = smoother.design @ solve(model.residuals) - posterior.mean / variances
@@ -56,6 +62,7 @@ class SmoothEffects:
         at_rows = direction @ smoother.design
         curvature = at_rows @ solve(at_rows) + direction @ (direction / variances)
         length = gradient @ direction / max(curvature, 1e-300)
+        length = min(length, longest / max(np.abs(at_rows).max(), 1e-300))
         posterior.mean += length * direction
         self.fitted = self.fitted + length * at_rows
 

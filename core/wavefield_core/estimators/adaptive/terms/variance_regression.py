@@ -9,10 +9,11 @@ from wavefield_core.estimators.adaptive.covariance.robust_weights import robust_
 from wavefield_core.estimators.adaptive.stored.grid_functions import GridFunction
 from wavefield_core.estimators.adaptive.terms.additive_smoother import AdditiveSmoother
 from wavefield_core.estimators.adaptive.terms.term_selection import TermCandidates
+from wavefield_core.families import Link
 
-_MIN_ROWS = 40
-# The log variance stays this close to its mean, so that no row can take over the fit.
-LOG_VARIANCE_LIMIT = 6.0
+# The rows needed, and how far the log variance may leave its mean so that no row takes over the
+# fit. Under a link the mean already explains most of the variance, and less is allowed.
+_LIMITS = {"identity": (40, 6.0), "log": (120, 3.0), "logit": (120, 3.0)}
 _SCORING_STEPS = 3
 
 
@@ -23,11 +24,12 @@ class VarianceRegression:
     ratios r² / ς² scaled to a mean of 1. The intercept is left to σ².
     """
 
-    def __init__(self, candidates: TermCandidates) -> None:
+    def __init__(self, candidates: TermCandidates, link: Link) -> None:
+        min_rows, self.limit = _LIMITS[link]
         n_covariates, n_rows = candidates.transformed.shape
         n_covariates = max(n_covariates, 1)
         size = min(n_rows // 60, 48 // n_covariates, candidates.max_columns // 8 // n_covariates)
-        terms = candidates.main_effects(int(np.clip(size, 3, 12))) if n_rows >= _MIN_ROWS else []
+        terms = candidates.main_effects(int(np.clip(size, 3, 12))) if n_rows >= min_rows else []
         self._smoother = AdditiveSmoother(terms, candidates.transformed)
         self._unweighted_gram = self._smoother.design @ self._smoother.design.T
         self._log_variances = np.zeros(n_rows)
@@ -35,7 +37,7 @@ class VarianceRegression:
 
     @property
     def _scale(self) -> Floats:
-        limited = self._log_variances.clip(-LOG_VARIANCE_LIMIT, LOG_VARIANCE_LIMIT)
+        limited = self._log_variances.clip(-self.limit, self.limit)
         return np.asarray(np.exp(0.5 * limited))
 
     def refit(self, residuals: Floats, robust: bool) -> Floats:
