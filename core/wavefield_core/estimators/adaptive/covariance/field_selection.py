@@ -59,7 +59,7 @@ class FieldSelection:
         if step == FINE_STEP and smooth and affordable and field.second_order:
             other = _best_second_order(criterion, best)
             best = other if criterion(other) > criterion(best) + 2 else best
-        best = _refined(criterion, best, step)
+        best = refined(criterion, best, step)
         return best if criterion(best) > criterion(no_field) + _FIELD_PENALTY else no_field
 
     def _best_first_order(
@@ -87,7 +87,7 @@ def without_field(
 ) -> VarianceComponents:
     """The best independent effects and overdispersion, with no field."""
     coarse = pattern_search(criterion, start.with_field(None, _START), COARSE_STEP)
-    return _refined(criterion, coarse, step)
+    return refined(criterion, coarse, step)
 
 
 def intercept_variance_ratio(criterion: RemlCriterion, chosen: VarianceComponents) -> float:
@@ -110,7 +110,8 @@ def intercept_variance_ratio(criterion: RemlCriterion, chosen: VarianceComponent
     return max(average / at_chosen.intercept_variance, 1)
 
 
-def _refined(criterion: RemlCriterion, best: VarianceComponents, step: int) -> VarianceComponents:
+def refined(criterion: RemlCriterion, best: VarianceComponents, step: int) -> VarianceComponents:
+    """A local maximum that keeps the field's prior."""
     if best.has_node_effects and not criterion.structure.logarithmic:
         exponents = (0.0, 0.5, 1.0) if criterion.scale.std() > 0.05 else (1.0,)
         other = max((replace(best, scale_exponent=each) for each in exponents), key=criterion)

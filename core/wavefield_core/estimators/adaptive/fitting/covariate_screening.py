@@ -61,8 +61,9 @@ def add_screened_covariates(fit: LatentFit) -> None:
     }
     if own or kept:
         context = [features.pop(k) for k in kept]
-        terms.add_covariates([transforms[k] for k in own], context, transformed[own + kept])
-        terms.smooth.update(fit.model, final=False)
+        terms.add_covariates(
+            [transforms[k] for k in own], context, transformed[own + kept], fit.model
+        )
     if (kept or len(sample.covariates) > 1) and len(features) * len(nodes) <= _MAX_SPARE_VALUES:
         terms.offer_to_trees(list(features.values()), transformed[list(features)])
 

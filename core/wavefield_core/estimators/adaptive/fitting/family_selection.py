@@ -21,8 +21,9 @@ _MIN_RATIO = 1.5
 _SMALL_COUNT, _POISSON_LIKE = 30, 10.0
 # In standard errors, and in log score for each row.
 _CLEARLY, _SMALL_GAIN, _LARGE_GAIN = 2.0, 0.04, 0.1
-# A Gaussian fit that expects this many negative responses is refuted by there being none.
-_EXPECTED_NEGATIVES = 4.0
+# A Gaussian fit that expects this many negative responses is refuted by there being none. That
+# matters if the 95% intervals of this share of the rows reach below zero.
+_EXPECTED_NEGATIVES, _AFFECTED_ROWS = 4.0, 0.005
 _MANY_ZEROS = 0.05
 
 
@@ -36,7 +37,8 @@ def choose_family(sample: Sample, seed: int) -> FamilyName:
         return _count_family(sample) if is_whole(y) else _amount_family(y)
     if is_whole(y) and (y.min(), y.max()) == (0, 1):
         return "binomial"
-    if y.min() < 0 or len(y) < _MIN_ROWS or y.max() / _MIN_RATIO <= y.min():
+    low, high = np.quantile(y, [0.05, 0.95], method="nearest")
+    if y.min() < 0 or len(y) < _MIN_ROWS or not y.any() or high / _MIN_RATIO < low:
         return "gaussian"
     pilot = pilot_sample(sample, seed)
     gaussian = HeldOutPilot.of(pilot, "gaussian", seed)
@@ -81,8 +83,9 @@ def _beats_gaussian(rival: HeldOutPilot, gaussian: HeldOutPilot, n_rows: int) ->
     losses = (errors[0] ** 2 - errors[1] ** 2) * fit.observations.precisions
     gain, gain_z = gains.mean(), _z_score(gains)
     loss_z = _z_score(losses[~fit.model.covariance.is_outlier])
-    if n_rows * special.ndtr(-gaussian.means / gaussian.sds).mean() <= _EXPECTED_NEGATIVES:
-        needed = _SMALL_GAIN if loss_z < 0 else _LARGE_GAIN
+    negative = special.ndtr(-gaussian.means / gaussian.sds)
+    if n_rows * negative.mean() < _EXPECTED_NEGATIVES or np.mean(negative > 0.025) < _AFFECTED_ROWS:
+        needed = _SMALL_GAIN if loss_z < -_CLEARLY else _LARGE_GAIN
         return bool(gain_z > _CLEARLY > loss_z and gain > needed)
     # From here the burden of proof is on the Gaussian fit.
     if not fit.family.discrete and np.mean(y == 0) > _MANY_ZEROS:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from wavefield_core.arrays import Floats
-from wavefield_core.estimators.adaptive.covariance.field_selection import FieldSelection
+from wavefield_core.estimators.adaptive.covariance.field_selection import FieldSelection, refined
 from wavefield_core.estimators.adaptive.covariance.pattern_search import COARSE_STEP
 from wavefield_core.estimators.adaptive.covariance.reml import RemlCriterion
 from wavefield_core.estimators.adaptive.covariance.residual_covariance import ResidualCovariance
@@ -131,7 +131,7 @@ class LatentFit:
         """
         for search in range(1 if self._linear else _MAX_SEARCHES):
             before = self.model.covariance.components
-            self._estimate_covariance(rescale=rescale and not search, step=step)
+            self._estimate_covariance(rescale=rescale and not search, step=step, again=search > 0)
             self.reweight(ROUGH)
             if self.model.covariance.components == before:
                 break
@@ -165,7 +165,7 @@ class LatentFit:
             inflation = self.observations.wild_amount_inflation(cavity, loo_residuals, variances)
         return (inflation - 1) * variances / model.covariance.dispersion
 
-    def _estimate_covariance(self, *, rescale: bool, step: int | None) -> None:
+    def _estimate_covariance(self, *, rescale: bool, step: int | None, again: bool = False) -> None:
         model = self.model
         residuals, old = self.estimate_dispersion()
         structure, scale, components = old.structure, old.scale, old.components
@@ -187,7 +187,8 @@ class LatentFit:
             confounded = confounded_columns(self.terms.smooth.smoother, old)
             noise_variances = scale**2 * old.relative_variances + outlier_variances
             self.criterion = RemlCriterion(structure, residuals, confounded, scale, noise_variances)
-            components = self._field_selection.maximise(self.criterion, components, step)
+            maximise = refined if again else self._field_selection.maximise
+            components = maximise(self.criterion, components, step)
         updated = replace(
             old, components=components, scale=scale, outlier_variances=outlier_variances
         )

@@ -19,7 +19,7 @@ from wavefield_core.estimators.adaptive.terms.smooth_effects import SmoothEffect
 from wavefield_core.estimators.adaptive.terms.term_selection import TermCandidates
 from wavefield_core.estimators.adaptive.terms.transform_estimation import estimate_transform
 from wavefield_core.estimators.adaptive.terms.variance_regression import VarianceRegression
-from wavefield_core.estimators.adaptive.terms.working_model import Term
+from wavefield_core.estimators.adaptive.terms.working_model import Term, WorkingModel
 from wavefield_core.estimators.data import Curves, Sample
 from wavefield_core.families import Link
 
@@ -55,12 +55,16 @@ class PredictorTerms:
         return (*self.transforms, *(feature.transform for feature in self.context))
 
     def add_covariates(
-        self, own: Sequence[CovariateTransform], context: Sequence[ContextFeature], values: Floats
+        self,
+        own: Sequence[CovariateTransform],
+        context: Sequence[ContextFeature],
+        values: Floats,
+        model: WorkingModel,
     ) -> None:
         """Give main effects to covariates with these (k, n_rows) transformed values."""
         self._append(own, context, values)
         candidates = TermCandidates(self.all_transforms, self.transformed)
-        self.smooth.extend(candidates)
+        self.smooth.extend(candidates, model)
         self.variance_regression = VarianceRegression(candidates, self._link)
 
     def offer_to_trees(self, context: Sequence[ContextFeature], values: Floats) -> None:

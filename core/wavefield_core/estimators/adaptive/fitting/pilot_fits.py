@@ -15,15 +15,17 @@ from wavefield_core.estimators.adaptive.stored.response_scale import MAX_MATCHED
 from wavefield_core.estimators.data import Sample
 from wavefield_core.families import FamilyName
 
-_PILOT_ROWS, _PATCHES = 2000, 12
+_PILOT_ROWS, _PATCHES = 2500, 20
 # No row's log score counts as lower than this far below the typical one.
 _SCORE_FLOOR = 8.0
+# In the fit's units; keeps squared errors finite.
+_FAR = 50.0
 
 
 def pilot_sample(sample: Sample, seed: int) -> Sample:
     """About `_PILOT_ROWS` responses: on a graph, those nearest to a few nodes."""
     observed = np.flatnonzero(sample.response.present)
-    if len(observed) <= _PILOT_ROWS:
+    if len(observed) <= 1.5 * _PILOT_ROWS:
         return sample
     rng, graph, nodes = np.random.default_rng(seed), sample.graph, sample.row_nodes
     distances = np.zeros(all_rows_incidence(sample).n_nodes)
@@ -87,7 +89,7 @@ class HeldOutPilot:
     @property
     def means(self) -> Floats:
         observations = self.fit.observations
-        eta = observations.centre + observations.scale * self.eta
+        eta = observations.centre + observations.scale * np.clip(self.eta, -_FAR, _FAR)
         return expected_mean(observations.family, eta, self.latent_variances)
 
     @property

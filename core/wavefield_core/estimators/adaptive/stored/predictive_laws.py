@@ -141,7 +141,8 @@ class _NegativeBinomial(CountLaw):
         return np.asarray(self.unit * np.sqrt(self.mean) * np.sqrt(1 + self.mean / self.size))
 
     def _at_most(self, count: Floats) -> Floats:
-        return 1 - special.betainc(count + 1, self.size, self.mean / (self.size + self.mean))
+        share = self.mean / (self.size + self.mean)
+        return np.asarray(1 - special.betainc(count + 1, self.size, share))
 
     def _largest(self, probability: Floats) -> Floats:
         # Cantelli's inequality.

@@ -24,17 +24,21 @@ _SUBSAMPLE_ROWS = 4000
 _FITTED_PRIOR_PENALTY = 2.0
 
 
-def gram_matrix(design: Floats, precision: Precision) -> Floats:
-    """X'V⁻¹X for a (k, n_rows) design, a few columns at a time to bound the memory."""
-    gram = np.empty((len(design),) * 2)
+def gram_matrix(design: Floats, precision: Precision, known: Floats | None = None) -> Floats:
+    """X'V⁻¹X for a (k, n_rows) design, whose upper left part may be `known`.
+
+    It is filled a few columns at a time, to bound the memory.
+    """
+    gram, n_known = np.empty((len(design),) * 2), 0 if known is None else len(known)
+    gram[:n_known, :n_known] = known
     width = int(np.clip(1_000_000 // design.shape[1], 8, 512))
 
-    def fill(part: slice) -> None:
-        onwards = slice(part.start, None)
-        products = precision(design[part]) @ design[onwards].T
-        gram[part, onwards], gram[onwards, part] = products, products.T
+    def fill(new: slice) -> None:
+        start, stop = (n_known + end for end in new.indices(len(design) - n_known)[:2])
+        products = precision(design[start:stop]) @ design[:stop].T
+        gram[start:stop, :stop], gram[:stop, start:stop] = products, products.T
 
-    thread_slices(fill, len(design), width)
+    thread_slices(fill, len(design) - n_known, width)
     return gram
 
 
@@ -116,21 +120,21 @@ class AdditiveSmoother:
 
     @property
     def inclusion_covariance(self) -> Floats:
-        """What the coefficients vary by because a whole main effect may be absent: odds · β̂β̂'.
+        """What the coefficients vary by because a whole main effect may be absent: odds · dd'.
 
-        The odds of absence are Savage and Dickey's ratio of densities at zero, under a prior that
-        was fitted to the same rows. Where they pass 1, that prior has already shrunk the term.
+        d is how they all would move without it. The odds of absence are Savage and Dickey's ratio
+        of densities at zero. Where they pass 1, the fitted prior has already shrunk the term.
         """
         posterior, covariance = self.posterior, np.zeros_like(self.posterior.covariance)
         for term, own in self.columns.items():
             if len(term.covariates) == 1:
-                sds, within = np.sqrt(self.prior_variances[own]), np.ix_(own, own)
-                values, vectors = np.linalg.eigh(posterior.covariance[within] / sds / sds[:, None])
-                values, mean = np.maximum(values, 1e-14), posterior.mean[own]
-                log_odds = _FITTED_PRIOR_PENALTY - 0.5 * np.sum(
-                    (mean / sds @ vectors) ** 2 / values + np.log(values)
-                )
-                covariance[within] = np.exp(min(log_odds, 0.0)) * np.outer(mean, mean)
+                sds = np.sqrt(self.prior_variances[own])
+                cross = posterior.covariance[:, own] / sds
+                values, vectors = np.linalg.eigh(cross[own] / sds[:, None])
+                values, mean = np.maximum(values, 1e-14), posterior.mean[own] / sds @ vectors
+                log_odds = _FITTED_PRIOR_PENALTY - 0.5 * np.sum(mean**2 / values + np.log(values))
+                move = cross @ (vectors @ (mean / values))
+                covariance += np.exp(min(log_odds, 0.0)) * np.outer(move, move)
         return covariance
 
     def saturated_terms(self) -> list[SmoothTerm]:
@@ -158,6 +162,10 @@ class AdditiveSmoother:
 
     def set_precision(self, precision: Precision) -> None:
         self.precision, self.gram = precision, gram_matrix(self.design, precision)
+
+    def extend_gram(self) -> None:
+        """In place of `set_precision`, where terms were added and V is as it was."""
+        self.gram = gram_matrix(self.design, self.precision, self.gram)
 
     def fit(self, response: Floats, sweeps: int) -> Floats:
         """Fit the response, updating every prior `sweeps` times, and return the fitted values."""

@@ -1,34 +1,30 @@
 """Stochastic gradient boosting of oblivious trees, for what pairs of covariates cannot express."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wavefield_core.arrays import Flags, Floats, Indices
-from wavefield_core.compiled import kernel
-from wavefield_core.estimators.adaptive.covariance.residual_covariance import ResidualCovariance
+from wavefield_core.arrays import Floats, Indices
 from wavefield_core.estimators.adaptive.stored.grid_functions import Singles
 from wavefield_core.estimators.adaptive.stored.tree_ensemble import (
-    Bytes,
     CovariateBinning,
     TreeEnsemble,
     add_trees,
 )
+from wavefield_core.estimators.adaptive.terms.tree_growing import N_BINS, grow_tree
 from wavefield_core.estimators.adaptive.terms.working_model import WorkingModel
 
-_MIN_ROWS = 150
 _MIN_ROWS = 150
 # The trees are kept if held-out rows gain this many standard errors. Few rows cannot show that,
 # so fewer will do where the squared error falls by a material share.
 _CLEAR_Z_SCORE, _MATERIAL_Z_SCORE, _MATERIAL_SHARE = 1.5, 0.5, 0.02
-_N_BINS = 64
+# Where it falls by this share there may be edges, which the best splits find sooner.
+_LARGE_SHARE = 0.2
 # A missing value goes to the middle, where it disturbs least.
-_BINNING = CovariateBinning(_N_BINS, imputed=0.5)
-_MAX_TREES, _DEPTH = 300, 6
-_TREES_PER_SOLVE = 5
+_BINNING = CovariateBinning(N_BINS, imputed=0.5)
+_MAX_TREES, _TREES_PER_SOLVE, _ROWS_PER_TREE = 300, 5, 10_000
 # Boosting stops once the learning rates since the best tree add up to this.
 _PATIENCE = 1.5
-_ROWS_PER_TREE = 10_000
 # By the number of rows: the folds, how many of them are boosted, and the learning rate.
 _SCHEDULES = {500: (8, 8, 0.05), 5000: (4, 4, 0.1), np.inf: (8, 1, 0.15)}
 # Each depth chooses among splits drawn at random, as in extremely randomised trees: this many for
@@ -36,6 +32,15 @@ _SCHEDULES = {500: (8, 8, 0.05), 5000: (4, 4, 0.1), np.inf: (8, 1, 0.15)}
 _SPLITS_PER_COVARIATE, _ROWS_PER_SPLIT = 0.7, 100
 # A leaf is shrunk as if it held this many more rows, with no residual.
 _RIDGE_ROWS = 3.0
+
+_Tree = tuple[Indices, Indices, Singles]
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    depth: int
+    share_of_splits: float
+    rate: float
 
 
 class BoostedTerm:
@@ -51,160 +56,89 @@ class BoostedTerm:
         n_covariates, n_rows = self.transformed.shape
         if n_covariates < 2 or n_rows < _MIN_ROWS:
             return
-        if boosted := _boost(self.transformed, model.residuals, model.covariance, model.rng):
-            self.trees, self.fitted, self.edf = boosted
+        n_folds, n_used, rate = next(each for most, each in _SCHEDULES.items() if n_rows < most)
+        booster = _Booster(self.transformed, model, n_folds, n_used)
+        share = max(_SPLITS_PER_COVARIATE, n_rows / _ROWS_PER_SPLIT / n_covariates) / N_BINS
+        grown, losses = booster.run(_Recipe(6, share, rate))
+        initial = booster.initial_losses
+        if losses.sum() < (1 - _LARGE_SHARE) * initial.sum() and share < 0.5:
+            greedy = booster.run(_Recipe(int(np.clip(np.log2(n_rows / 30), 3, 6)), 1.0, 0.15))
+            grown, losses = min((grown, losses), greedy, key=lambda each: each[1].sum())
+        gains = initial - losses
+        material = gains.sum() > _MATERIAL_SHARE * initial.sum()
+        z_score = _MATERIAL_Z_SCORE if material else _CLEAR_Z_SCORE
+        if gains.sum() <= z_score * gains.std() * len(gains) ** 0.5:
+            return
+        covariates, thresholds, leaves = (np.concatenate(part) for part in zip(*grown, strict=True))
+        trees = TreeEnsemble(_BINNING, covariates, thresholds, leaves / np.float32(n_used), 0.0)
+        fitted = trees.at(self.transformed)
+        # A projection's error on its own rows is (n − edf) / (n + edf) times that on new ones.
+        ratio = booster.in_sample_ratio(fitted) * initial.mean() / losses.mean()
+        optimism = float(np.clip((1 - ratio) / (1 + ratio), 0.0, 0.5))
+        variance = optimism / float(np.mean(booster.weights)) + 0.25 * float(fitted.var())
+        variance /= float(np.mean(model.covariance.scale**2))
+        self.trees = replace(trees, variance=variance)
+        self.fitted, self.edf = fitted, optimism * n_rows
 
 
-class _BoostingFold:
-    """One sequence of trees, with a share of the rows held out to stop it early."""
+class _Booster:
+    """Boosting on the leave-one-out residuals z (Friedman 2002), in folds that stop it early.
 
-    def __init__(self, held_out: Indices, n_rows: int) -> None:
-        self.held_out, self.training = held_out, np.setdiff1d(np.arange(n_rows), held_out)
-        self.fitted = np.zeros(n_rows)
-        self.trees: list[tuple[Indices, Indices, Singles]] = []
-
-
-def _boost(
-    transformed: Floats,
-    residuals: Floats,
-    covariance: ResidualCovariance,
-    rng: np.random.Generator,
-) -> tuple[TreeEnsemble, Floats, float] | None:
-    """Boost on the leave-one-out residuals z (Friedman 2002), and average the folds' trees.
-
-    A leaf's value is rate · Σ w z / (Σ w + ridge). Returns None unless the held-out rows' squared
-    error falls clearly.
+    A leaf's value is rate · Σ w z / (Σ w + ridge).
     """
-    n_rows = len(residuals)
-    bins = _BINNING(transformed)
-    by_row = np.ascontiguousarray(bins.T)
-    n_folds, n_used, rate = next(each for most, each in _SCHEDULES.items() if n_rows < most)
-    share_of_splits = max(_SPLITS_PER_COVARIATE, n_rows / _ROWS_PER_SPLIT / len(bins)) / _N_BINS
-    shuffled = rng.permutation(n_rows)
-    folds = [_BoostingFold(np.sort(shuffled[k::n_folds]), n_rows) for k in range(n_used)]
-    loo_residuals, variances = covariance.leave_one_out(residuals)
-    # ς also grows where m has missed something, so here it must not downweight a row.
-    weights = covariance.precision_diagonal
-    if not covariance.structure.known_dispersion:
-        weights = covariance.kept_weights * covariance.scale**2 / covariance.noise_variances
-    weights /= np.average(variances, weights=weights) * weights.mean()
-    ridge = _RIDGE_ROWS * float(np.median(weights))
-    working_residuals = [loo_residuals.copy() for _ in folds]
 
-    def held_out_losses() -> Floats:
-        return np.concatenate(
-            [(weights * z**2)[f.held_out] for f, z in zip(folds, working_residuals, strict=True)]
-        )
+    def __init__(self, transformed: Floats, model: WorkingModel, n_folds: int, n_used: int) -> None:
+        self._covariance = covariance = model.covariance
+        self._residuals, self._rng = model.residuals, model.rng
+        self._bins = _BINNING(transformed)
+        self._by_row = np.ascontiguousarray(self._bins.T)
+        folds = self._rng.permutation(len(self._residuals)) % n_folds
+        self._held_out = [np.flatnonzero(folds == k) for k in range(n_used)]
+        self._training = [np.flatnonzero(folds != k) for k in range(n_used)]
+        self._start, variances = covariance.leave_one_out(self._residuals)
+        weights = covariance.precision_diagonal
+        if not covariance.structure.known_dispersion:
+            # ς also grows where the terms have missed something, so it must not downweight a row.
+            weights = covariance.kept_weights * covariance.scale**2 / covariance.noise_variances
+        self.weights = weights / (np.average(variances, weights=weights) * weights.mean())
+        self._ridge = _RIDGE_ROWS * float(np.median(self.weights))
+        self.initial_losses = self._losses(np.array([self._start] * n_used))
 
-    initial = best = held_out_losses()
-    n_best = 0
-    for n_trees in range(_TREES_PER_SOLVE, _MAX_TREES + 1, _TREES_PER_SOLVE):
-        for fold, working in zip(folds, working_residuals, strict=True):
-            for _ in range(_TREES_PER_SOLVE):
-                share = min(0.7, _ROWS_PER_TREE / len(fold.training))
-                rows = fold.training[rng.random(len(fold.training)) < share]
-                covariates, thresholds = np.empty((2, 1, _DEPTH), np.int64)
-                leaves = np.empty((1, 2**_DEPTH), np.float32)
-                allowed = rng.random((_DEPTH, len(bins), _N_BINS), np.float32) < share_of_splits
-                _grow(
-                    by_row,
-                    rows,
-                    working,
-                    weights,
-                    ridge,
-                    allowed,
-                    covariates[0],
-                    thresholds[0],
-                    leaves[0],
-                )
-                leaves *= rate
-                step = np.zeros(n_rows)
-                add_trees(bins, covariates, thresholds, leaves, step)
-                fold.trees.append((covariates, thresholds, leaves))
-                fold.fitted += step
-                working -= step
-            working[:] = covariance.leave_one_out(residuals - fold.fitted)[0]
-        if (losses := held_out_losses()).sum() < best.sum():
-            best, n_best = losses, n_trees
-        if (n_trees - n_best) * rate >= _PATIENCE * (1 if n_best else 0.6):
-            break
-    gains = initial - best
-    material = gains.sum() > _MATERIAL_SHARE * initial.sum()
-    z_score = _MATERIAL_Z_SCORE if material else _CLEAR_Z_SCORE
-    if gains.sum() <= z_score * gains.std() * len(gains) ** 0.5:
-        return None
-    chosen = [tree for fold in folds for tree in fold.trees[:n_best]]
-    covariates, thresholds, leaves = (np.concatenate(part) for part in zip(*chosen, strict=True))
-    leaves /= n_used
-    trees = TreeEnsemble(_BINNING, covariates, thresholds, leaves, 0.0)
-    fitted = trees.at(transformed)
-    in_sample = weights * covariance.leave_one_out(residuals - fitted)[0] ** 2
-    # A projection's error on its own rows is (n − edf) / (n + edf) times that on new ones.
-    ratio = in_sample.mean() / np.mean(weights * loo_residuals**2) * initial.mean() / best.mean()
-    optimism = float(np.clip((1 - ratio) / (1 + ratio), 0.0, 0.5))
-    variance = optimism / float(np.mean(weights)) + 0.25 * float(fitted.var())
-    variance /= float(np.mean(covariance.scale**2))
-    return replace(trees, variance=variance), fitted, optimism * n_rows
+    def _losses(self, working: Floats) -> Floats:
+        folds = zip(self._held_out, working, strict=True)
+        return np.concatenate([self.weights[rows] * z[rows] ** 2 for rows, z in folds])
 
+    def in_sample_ratio(self, fitted: Floats) -> float:
+        after = self._covariance.leave_one_out(self._residuals - fitted)[0]
+        return float(self.weights @ after**2 / (self.weights @ self._start**2))
 
-@kernel(
-    "(u1[:, ::1], i8[::1], f8[::1], f8[::1], f8, b1[:, :, ::1], i8[::1], i8[::1], f4[::1])",
-    fastmath=True,
-)
-def _grow(
-    bins: Bytes,
-    rows: Indices,
-    residuals: Floats,
-    weights: Floats,
-    ridge: float,
-    allowed: Flags,
-    covariates: Indices,
-    thresholds: Indices,
-    leaves: Singles,
-) -> None:
-    """Choose each depth's split greedily, from histograms of (n_rows, n_covariates) bins."""
-    n_covariates, n_splits = bins.shape[1], len(covariates)
-    histograms = np.zeros((len(leaves) // 2, n_covariates, _N_BINS, 2))
-    leaf_of = np.zeros(len(rows), np.uint8)
-    gains = np.empty((n_covariates, _N_BINS))
-    for depth in range(n_splits):
-        n_leaves = 1 << depth
-        half = n_leaves // 2
-        # Only the rows above the last threshold are counted; the rest follow by subtraction.
-        for i, row in enumerate(rows):
-            if leaf_of[i] >= half:
-                own, weight = histograms[leaf_of[i]], weights[row]
-                moment = weight * residuals[row]
-                for covariate in range(n_covariates):
-                    own[covariate, bins[row, covariate], 0] += moment
-                    own[covariate, bins[row, covariate], 1] += weight
-        flat, size = histograms.reshape(-1), np.uint64(half * n_covariates * _N_BINS * 2)
-        for k in range(size):
-            flat[k] -= flat[k + size]
-        gains[:] = 0.0
-        for leaf in range(n_leaves):
-            total, total_weight = 0.0, 0.0
-            for k in range(_N_BINS):
-                total += histograms[leaf, 0, k, 0]
-                total_weight += histograms[leaf, 0, k, 1]
-            for covariate in range(n_covariates):
-                left, left_weight = 0.0, 0.0
-                for k in range(_N_BINS):
-                    left += histograms[leaf, covariate, k, 0]
-                    left_weight += histograms[leaf, covariate, k, 1]
-                    low, high = left_weight + ridge, total_weight - left_weight + ridge
-                    right = total - left
-                    gains[covariate, k] += (left**2 * high + right**2 * low) / (low * high)
-        best, covariates[depth], thresholds[depth] = 0.0, 0, _N_BINS
-        for covariate in range(n_covariates):
-            for k in range(_N_BINS):
-                if allowed[depth, covariate, k] and gains[covariate, k] > best * (1 + 1e-9):
-                    best, covariates[depth], thresholds[depth] = gains[covariate, k], covariate, k
-        for i, row in enumerate(rows):
-            leaf_of[i] += (bins[row, covariates[depth]] > thresholds[depth]) << depth
-    totals = np.zeros((len(leaves), 2))
-    for i, row in enumerate(rows):
-        totals[leaf_of[i], 0] += weights[row] * residuals[row]
-        totals[leaf_of[i], 1] += weights[row]
-    for leaf in range(len(leaves)):
-        leaves[leaf] = totals[leaf, 0] / (totals[leaf, 1] + ridge)
+    def run(self, recipe: _Recipe) -> tuple[list[_Tree], Floats]:
+        """Every fold's trees up to the best number, and each held-out row's loss with them."""
+        working = np.array([self._start] * len(self._training))
+        fitted, best, n_best = np.zeros_like(working), self.initial_losses, 0
+        trees: list[_Tree] = []
+        while len(trees) < _MAX_TREES * len(working):
+            for training, z, total in zip(self._training, working, fitted, strict=True):
+                for _ in range(_TREES_PER_SOLVE):
+                    trees.append(self._grow(recipe, training, z))
+                    step = np.zeros(len(z))
+                    add_trees(self._bins, *trees[-1], step)
+                    total += step
+                    z -= step
+                z[:] = self._covariance.leave_one_out(self._residuals - total)[0]
+            if (losses := self._losses(working)).sum() < best.sum():
+                best, n_best = losses, len(trees)
+            waited = (len(trees) - n_best) / len(working) * recipe.rate
+            if waited >= _PATIENCE * (1 if n_best else 0.6):
+                break
+        return trees[:n_best], best
+
+    def _grow(self, recipe: _Recipe, training: Indices, working: Floats) -> _Tree:
+        rows = training[self._rng.random(len(training)) < min(0.7, _ROWS_PER_TREE / len(training))]
+        covariates, thresholds = np.empty((2, 1, recipe.depth), np.int64)
+        leaves = np.empty((1, 2**recipe.depth), np.float32)
+        shape = (recipe.depth, len(self._bins), N_BINS)
+        drawn = self._rng.random(shape, np.float32) < recipe.share_of_splits
+        data = self._by_row, rows, working, self.weights, self._ridge
+        grow_tree(*data, drawn, covariates[0], thresholds[0], leaves[0])
+        return covariates, thresholds, leaves * np.float32(recipe.rate)

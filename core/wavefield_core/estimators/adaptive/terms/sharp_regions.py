@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from wavefield_core.arrays import Floats, Indices
-from wavefield_core.estimators.adaptive.covariance.field_selection import FieldSelection
-from wavefield_core.estimators.adaptive.covariance.pattern_search import FINE_STEP
+from wavefield_core.estimators.adaptive.covariance.pattern_search import FINE_STEP, pattern_search
 from wavefield_core.estimators.adaptive.covariance.reml import RemlCriterion
 from wavefield_core.estimators.adaptive.covariance.residual_covariance import ResidualCovariance
 from wavefield_core.estimators.adaptive.terms.region_search import SWEEPS, segment
@@ -43,7 +42,7 @@ class SharpRegions:
         if not (prior and prior.sign > 0) or np.count_nonzero(self._incidence.counts) < _MIN_NODES:
             return False
         baseline = _criterion(smooth, residuals)(smooth.components)
-        covariance, selection, levels = smooth, FieldSelection(), self.levels
+        covariance, levels = smooth, self.levels
         for needed in (_PROMISING, _ACCEPTED):
             found = segment(covariance, residuals, levels, model.rng)
             if found is None:
@@ -51,7 +50,7 @@ class SharpRegions:
             levels = found.averaged(covariance, residuals, model.rng, SWEEPS)[0]
             remainder = residuals - self._incidence.gather(found.levels[found.regions])
             criterion = _criterion(smooth, remainder)
-            components = selection.maximise(criterion, covariance.components, FINE_STEP)
+            components = pattern_search(criterion, covariance.components, FINE_STEP)
             covariance = replace(smooth, components=components)
             covariance.estimate_dispersion(remainder, model.edf)
             gain = criterion(components) - baseline - (len(found.levels) - 1) * np.log(n_nodes)

@@ -29,23 +29,39 @@ class SmoothEffects:
     def interactions(self) -> list[tuple[int, ...]]:
         return [term.covariates for term in self.smoother.columns if len(term.covariates) == 2]
 
-    def extend(self, candidates: TermCandidates) -> None:
-        """Add main effects for the further covariates of `candidates`; `update` must follow."""
-        n_known, self._candidates = len(self.smoother.transformed), candidates
-        self.smoother.transformed, self.is_fitted = candidates.transformed, False
-        self.smoother.add([t for t in candidates.main_effects() if t.covariates[0] >= n_known])
+    def extend(self, candidates: TermCandidates, model: WorkingModel) -> None:
+        """Take in the further covariates of `candidates`, under the V of the last `update`."""
+        smoother, n_known = self.smoother, len(self.smoother.transformed)
+        self._candidates, smoother.transformed = candidates, candidates.transformed
+        smoother.add(candidates.main_effects(first=n_known))
+        smoother.extend_gram()
+        self.refit(model, sweeps=2)
+        if self.seeks_interactions:
+            self._propose_interactions(model)
+            smoother.extend_gram()
+            self._refit_and_prune(model)
 
     def update(self, model: WorkingModel, *, final: bool) -> None:
-        smoother, covariance = self.smoother, model.covariance
         if self.is_fitted:
             self._enlarge_bases()
         if self.seeks_interactions and not final:
-            scores, weights = covariance.solve(model.residuals), covariance.precision_diagonal
-            smoother.add(self._candidates.screened_interactions(scores, weights, self.interactions))
-        smoother.set_precision(covariance.solve)
+            self._propose_interactions(model)
+        self.smoother.set_precision(model.covariance.solve)
+        self._refit_and_prune(model)
+
+    def _propose_interactions(self, model: WorkingModel) -> None:
+        scores, weights = (
+            model.covariance.solve(model.residuals),
+            model.covariance.precision_diagonal,
+        )
+        self.smoother.add(
+            self._candidates.screened_interactions(scores, weights, self.interactions)
+        )
+
+    def _refit_and_prune(self, model: WorkingModel) -> None:
         self.refit(model, sweeps=2)
-        if excluded := smoother.excluded_interactions():
-            smoother.drop(excluded)
+        if excluded := self.smoother.excluded_interactions():
+            self.smoother.drop(excluded)
             self.refit(model, sweeps=0)
 
     def refit(self, model: WorkingModel, *, sweeps: int) -> None:

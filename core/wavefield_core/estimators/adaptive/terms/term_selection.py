@@ -44,10 +44,12 @@ class TermCandidates:
         self._n_pairs = len(self._varying) * (len(self._varying) - 1) // 2
         self.max_columns = min(_MAX_COLUMNS, _MAX_VALUES // self._n_rows)
 
-    def main_effects(self, n_eigenfunctions: int | None = None) -> list[SmoothTerm]:
+    def main_effects(self, n_eigenfunctions: int | None = None, first: int = 0) -> list[SmoothTerm]:
         columns = min(_INITIAL_COLUMNS, self._n_rows // 3, self.max_columns // 3)
         default = int(np.clip(columns // max(len(self._transforms), 1), 5, MAX_EIGENFUNCTIONS))
-        terms = (self._main_effect(k, n_eigenfunctions or default) for k in self._joint)
+        terms = (
+            self._main_effect(k, n_eigenfunctions or default) for k in self._joint if k >= first
+        )
         return [term for term in terms if term]
 
     def enlarged(self, term: SmoothTerm) -> SmoothTerm | None:
