@@ -6,28 +6,55 @@ The data sets are read from WAVEFIELD_DATASETS, and the peers' errors from `peer
 import argparse
 import json
 import tempfile
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet
+from scipy import special
 from threadpoolctl import threadpool_limits
 
-from benchmarks import scenarios
-from harness.adaptive import draw, fit, held_out, inside, planar, predict, rmse
+from benchmarks import latent_scenarios, scenarios
+from harness.adaptive import (
+    at_rows,
+    draw,
+    fit,
+    fit_hiding,
+    fit_sample,
+    held_out,
+    inside,
+    planar,
+    predict,
+    rmse,
+)
 from harness.data import DATASETS
 from harness.processes import Server
-from wavefield_core.estimators.baseline import linear_predictions
-from wavefield_core.estimators.data import Categories, Numbers, Sample
+from harness.real_sets import read_real_set, read_table, read_task, sample_from_tables
+from wavefield_core.families import Family
 from wavefield_core.graphs.blocks import connected_split
 from wavefield_core.graphs.graph import Graph
 
 PEER_SCORES = Path(__file__).with_name("peer-scores")
-REAL_SETS = ("lucas-houses", "us-counties-1980", "ny-leukemia", "la-traffic")
+SMOOTH_EXTRAS = {
+    "noisy surface": scenarios.Scenario(
+        "smooth", lambda x: np.sin(3 * x[:, 0]) * np.cos(4 * x[:, 1]), dimensions=2, noise_sd=1.5
+    ),
+    "sigmoid": scenarios.Scenario("smooth", lambda x: special.expit(10 * (x[:, 0] - 0.5))),
+}
+# The panel needs a field that moves in time.
+LATENT = ("poisson_smooth", "overdispersed_clusters", "rare_binary")
+LATENT_SEEDS = range(3)
+GAUSSIAN_SETS = ("lucas-houses", "us-counties-1980", "ny-leukemia", "baltimore-houses")
+LATENT_SETS = ("nc-sids", "scotland-lip", "nyc-injuries", "gambia-malaria", "munich-rent")
+NETWORK_SETS = ("counties-2012", "twitch-ptbr")
 FOLDS = ("fold_random", "fold_region")
+LOSSES = {
+    "gaussian": rmse,
+    "count": lambda mean, y: Family("poisson").deviance(y, mean).mean(),
+    "binomial": lambda mean, y: Family("binomial").deviance(y, mean).mean() / 2,
+}
 JUMP = "where(x <= 0.7, 2 + 8*x**2 - (1.7*x)**4, 2*(sqrt(4*abs(x - 0.7)) + 1))"
 # On a square lattice η must stay below 0.25.
 STUDIES = {
@@ -43,11 +70,14 @@ TAILS = {
 }
 
 
+def peer_scores(name: str):
+    return json.loads((PEER_SCORES / f"{name}.json").read_text())
+
+
 def known_functions(seeds: range) -> None:
-    peers = json.loads((PEER_SCORES / "scenarios.json").read_text())
-    print(f"{'scenario':18} {'MSE':>8} {'best peer':>10} {'ratio':>6} {'covers m':>9}")
-    irregular = []
-    for name, scenario in scenarios.SCENARIOS.items():
+    peers, ratios = peer_scores("scenarios"), {"irregular": [], "smooth": []}
+    print(f"{'scenario':24} {'MSE':>8} {'best peer':>10} {'ratio':>6} {'covers m':>9}")
+    for name, scenario in (scenarios.SCENARIOS | SMOOTH_EXTRAS).items():
         errors, covered = [], []
         for seed in seeds:
             sample = scenarios.draw(scenario, seed)
@@ -55,69 +85,91 @@ def known_functions(seeds: range) -> None:
             columns = predict(fit(sample.x, sample.y, graph), sample.x_test)
             errors.append(rmse(columns["mean"], sample.truth) ** 2)
             covered.append(inside(columns, sample.truth, "mean_").mean())
-        best, error = min(peer["mse"] for peer in peers[name]), np.mean(errors)
-        print(f"{name:18} {error:8.5f} {best:10.5f} {best / error:6.2f} {np.mean(covered):9.1%}")
-        if scenario.kind == "irregular":
-            irregular.append(best / error)
-    print(f"irregular, geometric mean of the ratios: {geometric_mean(irregular):.2f}\n")
+        error = np.mean(errors)
+        best = min((peer["mse"] for peer in peers.get(name, ())), default=np.nan)
+        print(f"{name:24} {error:8.5f} {best:10.5f} {best / error:6.2f} {np.mean(covered):9.1%}")
+        ratios[scenario.kind] += [best / error] if name in peers else []
+    print("geometric means:", *(f"{k} {geometric_mean(r):.2f}" for k, r in ratios.items()), "\n")
 
 
-def read_real_set(name: str) -> tuple[pa.Table, Sample]:
-    def read(stem: str) -> pa.Table:
-        path = DATASETS / name / f"{stem}.csv"
-        if path.exists():
-            return pyarrow.csv.read_csv(path)
-        return pyarrow.parquet.read_table(path.with_suffix(".parquet"))
+def known_rates(seeds: range) -> None:
+    print(f"{'scenario':24} {'MSE':>8} {'best peer':>10} {'ratio':>6} {'covers η':>9}")
+    for name in LATENT:
+        errors, covered = [], []
+        for seed in seeds:
+            rows, edges, eta, task = latent_scenarios.make(name, seed)
+            edges = pa.table({"source": edges[:, 0], "target": edges[:, 1]})
+            sample = sample_from_tables(pa.table(rows), edges, task)
+            if name == "overdispersed_clusters":
+                sample = replace(sample, family="negative_binomial")
+            fitted = fit_sample(sample)
+            columns, family = at_rows(fitted, sample), fitted.model.family
+            errors.append(rmse(family.linear_predictor(columns["rate"]), eta) ** 2)
+            covered.append(inside(columns, family.mean(eta), "rate_").mean())
+        error = np.mean(errors)
+        best = min(peer["mse"] for peer in peer_scores("latent-scenarios")[name].values())
+        print(f"{name:24} {error:8.5f} {best:10.5f} {best / error:6.2f} {np.mean(covered):9.1%}")
+    print()
 
-    def variable(column: str) -> Numbers | Categories:
-        values = nodes[column].to_numpy()
-        if values.dtype != object:
-            return Numbers(column, values.astype(np.float64))
-        levels, codes = np.unique(values, return_inverse=True)
-        return Categories(column, codes, tuple(levels))
 
-    nodes, edges = read("nodes"), read("edges")
-    task = json.loads((DATASETS / name / "task.json").read_text())
-    ends = (pc.index_in(edges[end], nodes["id"]).to_numpy() for end in ("source", "target"))
-    graph = Graph.from_edges(len(nodes), *ends)
-    return nodes, Sample(
-        tuple(map(variable, task["covariates"])), variable(task["response"]), graph
+def best_peer(name: str, folds: str) -> float:
+    peers = peer_scores(name)
+    if isinstance(peers, dict):
+        return min(peer["score"] for peer in peers[folds].values())
+    return min(p["rmse"] for p in peers if p["folds"] == folds and len(p["fold_ids"]) == 5)
+
+
+def cross_validated(sample, folds, loss):
+    """The pooled loss on hidden rows, the intervals' coverage, and the families chosen."""
+    y, families = sample.response.values, set()
+    predictions, covered = np.empty((2, len(y)))
+    for hidden in np.equal.outer(np.unique(folds), folds):
+        fitted, columns = fit_hiding(sample, hidden)
+        predictions[hidden], covered[hidden] = columns["prediction"], inside(columns, y[hidden])
+        families.add(fitted.details["family"])
+    return loss(predictions, y), covered.mean(), ", ".join(sorted(families))
+
+
+def real_data(names: tuple[str, ...]) -> None:
+    print(
+        f"{'data set':18} {'folds':12} {'loss':>8} {'best peer':>10} {'ratio':>6} {'covers y':>9}"
     )
+    ratios = []
+    for name, folds in product(names, FOLDS):
+        (rows, sample), family = read_real_set(name), read_task(name).get("family", "gaussian")
+        loss, covered, chosen = cross_validated(sample, rows[folds].to_numpy(), LOSSES[family])
+        best = best_peer(name, folds)
+        ratios.append(loss / best)
+        print(
+            f"{name:18} {folds:12} {loss:8.4g} {best:10.4g} {ratios[-1]:6.3f} {covered:9.1%}",
+            chosen,
+        )
+    print(f"geometric mean of the ratios: {geometric_mean(ratios):.3f}\n")
 
 
-def best_peer(name: str, folds: str) -> float | None:
-    path = PEER_SCORES / f"{name}.json"
-    peers = json.loads(path.read_text()) if path.exists() else []
-    complete = (peer for peer in peers if peer["folds"] == folds and len(peer["fold_ids"]) == 5)
-    return min((peer["rmse"] for peer in complete), default=None)
-
-
-def real_data() -> None:
-    print(f"{'data set':18} {'folds':12} {'RMSE':>8} {'against':>16} {'ratio':>6} {'covers y':>9}")
-    ratios, coverages = [], {folds: [] for folds in FOLDS}
-    for name in REAL_SETS:
-        if not (DATASETS / name).exists():
-            print(f"{name} is absent; set WAVEFIELD_DATASETS to its parent folder")
-            continue
-        nodes, sample = read_real_set(name)
-        y = sample.response.values
-        for folds in FOLDS:
-            ours, linear, covered = np.empty((3, len(y)))
-            for fold in range(5):
-                hidden = nodes[folds].to_numpy() == fold
-                columns = held_out(sample.covariates, y, sample.graph, hidden)
-                ours[hidden], covered[hidden] = columns["prediction"], inside(columns, y[hidden])
-                linear[hidden] = linear_predictions(sample, ~hidden)[hidden]
-            error, peer = rmse(ours, y), best_peer(name, folds)
-            rival = peer or rmse(linear, y)
-            against = f"{'peer' if peer else 'linear'} {rival:.4g}"
-            print(f"{name:18} {folds:12} {error:8.4g} {against:>16} {error / rival:6.3f}", end=" ")
-            print(f"{covered.mean():9.1%}")
-            ratios += [error / peer] if peer else []
-            coverages[folds].append(covered.mean())
-    if ratios:
-        print(f"geometric mean of the ratios to peers: {geometric_mean(ratios):.3f}")
-        print("mean coverage:", *(f"{key} {np.mean(c):.1%}" for key, c in coverages.items()), "\n")
+def networks() -> None:
+    print(
+        f"{'data set':18} {'response':12} {'R²':>8} {'best peer':>10} {'ratio':>6} {'covers y':>9}"
+    )
+    ratios = []
+    for name in NETWORK_SETS:
+        for response, peers in peer_scores(name).items():
+            covariates = [
+                c for c in read_table(name, "nodes").column_names if c not in ("id", response)
+            ]
+            sample = read_real_set(name, {"response": response, "covariates": covariates})[1]
+            y, scores = sample.response.values, []
+            for seed in range(5):
+                hidden = np.random.default_rng(seed).random(len(y)) > 0.6
+                columns = fit_hiding(sample, hidden)[1]
+                unexplained = rmse(columns["prediction"], y[hidden]) ** 2 / y[hidden].var()
+                scores.append([1 - unexplained, inside(columns, y[hidden]).mean()])
+            (ours, covered), best = np.mean(scores, axis=0), max(peers.values())
+            ratios.append(((1 - ours) / (1 - best)) ** 0.5)
+            print(
+                f"{name:18} {response:12} {ours:8.4f} {best:10.4f} {ratios[-1]:6.3f} {covered:9.1%}"
+            )
+    print(f"geometric mean of the ratios of RMSE: {geometric_mean(ratios):.3f}\n")
 
 
 def studies(replications: int) -> None:
@@ -158,17 +210,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=100, help="0 skips the simulations")
     parser.add_argument(
-        "--seeds",
+        "--first-seed",
         type=int,
-        nargs=2,
-        default=(scenarios.SEEDS.start, scenarios.SEEDS.stop),
-        metavar=("FIRST", "STOP"),
+        default=0,
         help="other samples of the scenarios; the peers' errors are for the default ones",
     )
     arguments = parser.parse_args()
+    first = arguments.first_seed
     with threadpool_limits(1):
-        known_functions(range(*arguments.seeds))
-        real_data()
+        known_functions(range(first, first + len(scenarios.SEEDS)))
+        known_rates(range(first, first + len(LATENT_SEEDS)))
+        if DATASETS.exists():
+            real_data(GAUSSIAN_SETS)
+            real_data(LATENT_SETS)
+            networks()
+        else:
+            print("The data sets are absent; set WAVEFIELD_DATASETS to their folder.\n")
         if arguments.replications:
             studies(arguments.replications)
             heavy_tails(arguments.replications)

@@ -1,5 +1,6 @@
 """Simulated samples on graphs, and short ways to fit and query the adaptive estimator."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -33,10 +34,30 @@ def draw(n_nodes, n_covariates=1, strength=0.0, seed=0):
     return special.ndtr(fields[:, 1:]), fields[:, 0]
 
 
-def dense_field_covariance(field, parameters):
-    """The inverse of a field's prior precision, by dense algebra."""
-    prior = parameters.prior
-    diagonal = field.diagonal(prior) + parameters.kappa
+def town(rng, n_nodes, length=0.2):
+    """Random points, their Delaunay graph, and a smooth field of unit variance on them."""
+    xy = rng.random((n_nodes, 2))
+    triangles = spatial.Delaunay(xy).simplices
+    source, target = triangles.ravel(), triangles[:, [1, 2, 0]].ravel()
+    short = np.linalg.norm(xy[source] - xy[target], axis=1) < 4 / n_nodes**0.5
+    return (
+        xy,
+        Graph.from_edges(n_nodes, source[short], target[short]),
+        smooth_field(rng, xy, length),
+    )
+
+
+def smooth_field(rng, xy, length):
+    """A Matérn 3/2 field at the points, by a dense factor."""
+    distances = spatial.distance_matrix(xy, xy) * 3**0.5 / length
+    covariance = (1 + distances) * np.exp(-distances) + 1e-8 * np.eye(len(xy))
+    field = linalg.cholesky(covariance, lower=True) @ rng.standard_normal(len(xy))
+    return (field - field.mean()) / field.std()
+
+
+def dense_field_covariance(field, prior, kappa):
+    """Q⁻¹, by dense algebra."""
+    diagonal = field.diagonal(prior) + kappa
     covariance = linalg.inv(np.diag(diagonal) - prior.sign * field.adjacency.toarray())
     if prior.second_order:
         covariance = covariance @ covariance
@@ -54,12 +75,34 @@ def _covariates(x):
     return x if isinstance(x, tuple) else numbers(x)
 
 
-def fit(x, y, graph=None, weights=None, **options):
-    """Fit to an (n, p) array, or to a tuple of variables."""
+def sample_of(x, y, graph=None, weights=None, *, exposure=None, trials=None, **others):
+    """From an (n, p) array, or a tuple of variables."""
+    sizes = {"exposure": exposure, "trials": trials}
+    sizes = {role: Numbers(role, 1.0 * each) for role, each in sizes.items() if each is not None}
+    return Sample(_covariates(x), Numbers("y", 1.0 * y), graph, weights, **sizes, **others)
+
+
+def fit_sample(sample, **options):
     spec = AdaptiveSpec(type="adaptive", **options)
-    sample = Sample(_covariates(x), Numbers("y", y), graph, weights)
     spec.check(sample, FitContext())
     return spec.fit(sample, FitContext())
+
+
+def fit(x, y, graph=None, weights=None, **options):
+    return fit_sample(sample_of(x, y, graph, weights), **options)
+
+
+def at_rows(fitted, sample, rows=slice(None), **options):
+    """Predict some rows of a sample at their own nodes."""
+    query = sample.query(np.arange(sample.n_rows)[rows], on_graph=True)
+    return fitted.model.predict(replace(query, **options), 0.95).columns
+
+
+def fit_hiding(sample, hidden):
+    """Hide some responses; return the fit and its predictions of their rows."""
+    response = replace(sample.response, values=np.where(hidden, np.nan, sample.response.values))
+    fitted = fit_sample(replace(sample, response=response))
+    return fitted, at_rows(fitted, sample, hidden)
 
 
 def predict(fitted, x, nodes=None, neighbours=None):
@@ -67,10 +110,7 @@ def predict(fitted, x, nodes=None, neighbours=None):
 
 
 def held_out(x, y, graph, hidden, weights=None):
-    """Hide some responses, fit, and predict their rows."""
-    rows = np.flatnonzero(hidden)
-    fitted = fit(x, np.where(hidden, np.nan, y), graph, weights)
-    return predict(fitted, tuple(variable.take(rows) for variable in _covariates(x)), rows)
+    return fit_hiding(sample_of(x, y, graph, weights), hidden)[1]
 
 
 def rmse(estimate, truth):

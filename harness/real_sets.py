@@ -1,7 +1,6 @@
-"""The public data sets as samples, with the rows that each fold hides."""
+"""The public data sets, as samples."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +22,7 @@ def read_task(name):
     return json.loads((dataset(name) / "task.json").read_text())
 
 
-def sample_of(rows, edges, task):
+def sample_from_tables(rows, edges, task):
     """`rows` has the column `id`, and `edges` has `source` and `target`."""
 
     def variable(column):
@@ -47,11 +46,4 @@ def sample_of(rows, edges, task):
 
 def read_real_set(name, task=None):
     rows = read_table(name, "nodes", "rows")
-    return rows, sample_of(rows, read_table(name, "edges"), task or read_task(name))
-
-
-def hiding(sample, hidden):
-    response = sample.response
-    return replace(
-        sample, response=replace(response, values=np.where(hidden, np.nan, response.values))
-    )
+    return rows, sample_from_tables(rows, read_table(name, "edges"), task or read_task(name))

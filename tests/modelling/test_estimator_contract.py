@@ -86,7 +86,8 @@ def test_a_far_row_is_flagged_and_stays_near_the_data(kind):
     far = pa.table({"a": [1e9, -1e300, 0.5], "b": [0.5, 1e300, 0.5]})
     reply = predict(fit(kind, make_table(100)), far).to_pydict()
     assert reply["extrapolated"] == [True, True, False]
-    assert_allclose(reply["prediction"], 101, atol=6)
+    # `adaptive` carries a trend on, for at most two more ranges of each covariate.
+    assert_allclose(reply["prediction"], 101, atol=10 if kind == "adaptive" else 6)
     assert np.isfinite([reply["lower"], reply["upper"]]).all()
 
 

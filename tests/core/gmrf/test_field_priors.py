@@ -11,7 +11,6 @@ from wavefield_core.gmrf.priors import (
     PROPER_CAR,
     SCALED_CAR,
     SECOND_ORDER,
-    FieldParameters,
     LatentField,
 )
 from wavefield_core.gmrf.solvers import iterative_solver
@@ -23,12 +22,14 @@ from wavefield_core.graphs.graph import Graph
 )
 def test_prior_and_posterior_precisions_equal_dense_ones(prior):
     rng = np.random.default_rng(0)
-    field, parameters = LatentField(planar(60), np.arange(12, 60)), FieldParameters(prior, (-7, -3))
-    precision = linalg.inv(dense_field_covariance(field, parameters))
-    assert field.prior_log_determinant(parameters) == pytest.approx(np.linalg.slogdet(precision)[1])
-    data_precisions, right_side = rng.uniform(0.5, 2, 48), rng.standard_normal(60)
-    precision += np.diag(np.pad(data_precisions, (12, 0)))
-    posterior = field.posterior_precision(parameters, data_precisions)
+    field, kappa = LatentField(planar(60)), 0.09
+    precision = linalg.inv(dense_field_covariance(field, prior, kappa))
+    assert field.prior_log_determinant(prior, kappa) == pytest.approx(
+        np.linalg.slogdet(precision)[1]
+    )
+    data_precisions, right_side = np.pad(rng.uniform(0.5, 2, 48), (12, 0)), rng.standard_normal(60)
+    precision += np.diag(data_precisions)
+    posterior = field.posterior_precision(prior, kappa, data_precisions)
     assert posterior.log_determinant == pytest.approx(np.linalg.slogdet(precision)[1])
     assert_allclose(posterior.solve(right_side), linalg.solve(precision, right_side), atol=1e-10)
     assert_allclose(posterior.inverse_diagonal(), linalg.inv(precision).diagonal(), atol=1e-10)

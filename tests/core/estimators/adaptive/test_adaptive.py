@@ -230,12 +230,21 @@ def test_a_rare_level_with_a_huge_effect_is_believed():
     )
 
 
-def test_far_rows_are_held_level_with_wider_bands():
+def test_far_rows_follow_a_tempered_trend_with_wider_bands():
     x, noise = draw(300)
     columns = predict(fit(x, 3 * x[:, 0] + 0.2 * noise), np.array([[x.max()], [1.2], [1e300]]))
-    assert np.ptp(columns["mean"]) == 0
+    assert_allclose(columns["mean"], [3, 3.6, 9], rtol=0.03)
     assert np.all(np.diff(columns["std_error"]) > 0)
     assert inside(columns, 3.6, "mean_")[1]
+
+
+def test_a_jump_that_a_curve_has_half_absorbed_is_still_found():
+    errors = []
+    for seed in range(6):
+        x, noise = draw(1000, seed=seed)
+        mean = predict(fit(x, 0.7 * (x[:, 0] > 0.55) + 0.55 * noise), GRID)["mean"]
+        errors.append(rmse(mean, 0.7 * (GRID[:, 0] > 0.55)) ** 2)
+    assert np.mean(errors) < 0.004
 
 
 def test_weights_are_precisions():

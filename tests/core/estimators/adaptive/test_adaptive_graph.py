@@ -192,7 +192,7 @@ def test_a_damaged_model_is_refused(town):
         {"terms": (replace(term, covariates=(5,)),)},
         {"terms": (replace(term, values=term.values[:2]),)},
         {"transforms": (replace(model.transforms[0], transformed_knots=np.zeros(1)),)},
-        {"field": replace(field, observed=field.observed[1:])},
+        {"field": replace(field, n_rows=field.n_rows[1:])},
         {"intercept": model.intercept[:1]},
     ):
         with pytest.raises(InvalidInput, match="damaged"):

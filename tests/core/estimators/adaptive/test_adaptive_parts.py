@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import interpolate, linalg, stats
+from scipy import interpolate, linalg
 
-from harness.adaptive import dense_field_covariance, planar
 from wavefield_core.estimators.adaptive.atoms.atom_chain import AtomChain, BinnedRows
 from wavefield_core.estimators.adaptive.atoms.atom_dictionary import (
     EMPTY,
@@ -17,8 +16,6 @@ from wavefield_core.estimators.adaptive.atoms.atom_dictionary import (
     superpose,
 )
 from wavefield_core.estimators.adaptive.atoms.reversible_jump import N_UNIFORMS, run_proposals
-from wavefield_core.estimators.adaptive.covariance.reml import RemlCriterion
-from wavefield_core.estimators.adaptive.covariance.residual_covariance import ResidualCovariance
 from wavefield_core.estimators.adaptive.stored.covariate_transforms import PackedTransforms
 from wavefield_core.estimators.adaptive.stored.grid_functions import GridFunction
 from wavefield_core.estimators.adaptive.stored.tree_ensemble import CovariateBinning, TreeEnsemble
@@ -29,14 +26,6 @@ from wavefield_core.estimators.adaptive.terms.empirical_bayes import (
 from wavefield_core.estimators.adaptive.terms.smooth_terms import main_effect
 from wavefield_core.estimators.adaptive.terms.transform_estimation import estimate_transform
 from wavefield_core.estimators.data import Numbers
-from wavefield_core.gmrf.priors import (
-    NEGATIVE_CAR,
-    PROPER_CAR,
-    SCALED_CAR,
-    SECOND_ORDER,
-    FieldParameters,
-    LatentField,
-)
 
 
 @pytest.fixture
@@ -47,13 +36,11 @@ def rng():
 def test_a_transform_interpolates_its_knots(rng):
     transform = estimate_transform(Numbers("x", rng.lognormal(size=500)))
     values = np.concatenate([rng.lognormal(size=700), transform.knots, [-1.0, 1e9]])
-    transformed, distances, _ = PackedTransforms([transform])([Numbers("x", values)])
+    transformed, outside, _ = PackedTransforms([transform])(values[None].copy())
     assert_allclose(
         transformed[0], np.interp(values, transform.knots, transform.transformed_knots), atol=1e-14
     )
-    assert np.array_equal(
-        distances > 0, (values < transform.knots[0]) | (values > transform.knots[-1])
-    )
+    assert np.array_equal(outside, (values < transform.knots[0]) | (values > transform.knots[-1]))
 
 
 @pytest.mark.parametrize("shape", [(9,), (7, 4)])
@@ -99,7 +86,7 @@ def test_a_tail_of_five_rows_gets_a_line_of_its_own(n_rows, n_far, n_lines):
     values[:n_far] = 30 + np.arange(n_far)
     covariate = Numbers("x", values)
     transform = estimate_transform(covariate)
-    term = main_effect(0, transform, PackedTransforms([transform])([covariate])[0][0], 8)
+    term = main_effect(0, transform, PackedTransforms([transform])(values[None].copy())[0][0], 8)
     assert sum(block.kind == "line" for block in term.blocks) == n_lines
 
 
@@ -149,50 +136,3 @@ def test_with_no_data_the_sampler_draws_from_its_prior(rng, n_covariates):
     assert np.mean(counts) == pytest.approx(1 / np.expm1(0.3), rel=0.2)
     widths = np.vstack(seen)[:, LOG_WIDTH_1] / chain.bounds[0, LOG_WIDTH_1]
     assert_allclose(np.quantile(widths, [0.25, 0.5, 0.75]), [0.25, 0.5, 0.75], atol=0.04)
-
-
-def dense_covariance(field, parameters, scale, noise):
-    loadings = scale**parameters.scale_exponent
-    of_field = dense_field_covariance(field, parameters)[np.ix_(field.observed, field.observed)]
-    return of_field * np.outer(loadings, loadings) + np.diag(noise)
-
-
-@pytest.mark.parametrize(
-    "prior", [PROPER_CAR, SECOND_ORDER, SCALED_CAR, NEGATIVE_CAR], ids=lambda prior: prior.name
-)
-def test_the_residual_covariance_equals_a_dense_one(rng, prior):
-    field, parameters = (
-        LatentField(planar(60), np.arange(12, 60)),
-        FieldParameters(prior, (-7, -3), 0.5),
-    )
-    (scale, variances), residuals = rng.uniform(0.5, 2, (2, 48)), rng.standard_normal(48)
-    implicit = ResidualCovariance(scale, variances, np.zeros(48), field, parameters, sigma2=3.0)
-    covariance = 3 * dense_covariance(
-        field, parameters, scale, parameters.nugget * scale**2 * variances
-    )
-    assert_allclose(implicit.solve(residuals), linalg.solve(covariance, residuals), atol=1e-10)
-    loo_residuals, loo_variances = implicit.leave_one_out(residuals)
-    weights = linalg.solve(covariance[1:, 1:], covariance[0, 1:])
-    assert loo_residuals[0] == pytest.approx(residuals[0] - weights @ residuals[1:])
-    assert loo_variances[0] == pytest.approx(covariance[0, 0] - weights @ covariance[0, 1:])
-    root = linalg.sqrtm(linalg.inv(covariance / np.outer(scale, scale)))
-    assert_allclose(implicit.whitened(residuals), root @ (residuals / scale), atol=0.01)
-
-
-def test_the_reml_criterion_is_the_likelihood_of_the_contrasts(rng):
-    field, scale = LatentField(planar(60), np.arange(12, 60)), rng.uniform(0.5, 2, 48)
-    residuals, contrasts = rng.standard_normal(48), linalg.null_space(np.ones((1, 48)))
-
-    def reference(parameters):
-        covariance = dense_covariance(field, parameters, scale, parameters.nugget * scale**2)
-        covariance, values = contrasts.T @ covariance @ contrasts, residuals @ contrasts
-        sigma2 = values @ linalg.solve(covariance, values) / 47
-        return stats.multivariate_normal.logpdf(values, cov=sigma2 * covariance)
-
-    first, second = (
-        FieldParameters(SECOND_ORDER, (-7, -3), 0.5),
-        FieldParameters(SCALED_CAR, (-7, 2)),
-    )
-    criterion = RemlCriterion(field, residuals, scale, scale**2)
-    gap = criterion(first) - criterion(second)
-    assert gap == pytest.approx(reference(first) - reference(second))

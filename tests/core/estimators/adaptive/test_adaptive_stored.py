@@ -21,7 +21,7 @@ N = 1600
 def model():
     """A fit with trees, a field and a variance that changes with x."""
     x, noise = draw(N, 3, strength=0.95)
-    y = 3 * np.all(x > 0.5, axis=1) + (0.1 + 0.4 * x[:, 0]) * noise
+    y = x[:, 0] + 3 * np.all(x > 0.5, axis=1) + (0.1 + 0.4 * x[:, 0]) * noise
     return fit(x, y, planar(N)).model
 
 
@@ -43,8 +43,10 @@ def predictions(model):
 # Each constant, a column that it governs, another valid value, and values that make no sense.
 CONSTANTS = [
     ("log_variance.limit", "noise_sd", 0.1, [-1.0, 1e4, np.nan]),
-    ("extrapolation.factor", "std_error", 3.0, [-1.0, np.inf, np.nan]),
-    ("extrapolation.max_distance", "std_error", 1.5, [-1.0, np.inf, np.nan]),
+    ("trends.reach", "mean", 0.5, [0.0, np.inf, np.nan]),
+    ("trends.slopes", "mean", np.ones((3, 2)), [np.ones(3), np.full((3, 2), np.nan)]),
+    ("trends.max_distance", "std_error", 1.5, [-1.0, np.inf, np.nan]),
+    ("field.node_variance", "upper", 0.5, [-1.0, np.inf, np.nan]),
     (
         "quantiles.normal",
         "upper",
@@ -84,7 +86,7 @@ def test_freezing_again_gives_the_same_model(monkeypatch):
     x, noise = draw(600, strength=0.98)
     lagged = planar(600).adjacency @ x[:, 0] / planar(600).degrees
     fitted = fit(x, x[:, 0] + 3 * lagged + 0.3 * noise, planar(600))
-    assert fitted.details["dependence"]["form"] != "none"
+    assert fitted.model.context and fitted.details["dependence"]["form"] != "none"
     assert frozen[0] == frozen[1]
 
 

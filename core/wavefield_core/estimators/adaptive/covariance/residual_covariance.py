@@ -12,7 +12,7 @@ from wavefield_core.estimators.adaptive.covariance.variance_components import (
     VarianceComponents,
 )
 
-_LANCZOS_STEPS = 6
+_LANCZOS_STEPS = 8
 _SOLVED_AT_ONCE = 8_000_000
 
 

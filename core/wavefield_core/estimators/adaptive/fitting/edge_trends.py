@@ -40,8 +40,8 @@ def _at_both_ends(
 ) -> Floats:
     """The least of the slopes over several windows if they agree in sign, and else none.
 
-    Its variance adds their own, their disagreement, and how far the effect bends away from a
-    line inside the range, which it could do again outside.
+    The further the effect bends away from a line inside the range, the more the slope is shrunk.
+    Its variance adds the windows' own, their disagreement, and that bend, which could recur.
     """
     knots = transform.knots / np.abs(transform.knots).max()
     positions = (knots - knots[0]) / (knots[-1] - knots[0])
@@ -60,6 +60,7 @@ def _at_both_ends(
         secants = differences[:, 0]
         steady = goes_on and (np.all(secants > 0) or np.all(secants < 0))
         slope = secants[np.abs(secants).argmin()] if steady else 0.0
+        slope *= slope**2 / (slope**2 + bend + 1e-300)
         own = np.sum(differences[1, 2:] ** 2) + sums[[0, 2], 1].sum() / _WINDOWS[1] ** 2
         ends[:, side] = slope, own + np.mean((secants - slope) ** 2) + bend + (_DRIFT * slope) ** 2
     return ends

@@ -150,6 +150,6 @@ def _node_summary(fit: LatentFit, field: KrigedField, eta: Floats) -> Singles:
     loadings = np.nan_to_num(incidence.average(covariance.loadings), nan=1.0)
     variances = incidence.gather(values[:, VARIANCE]) * covariance.loadings**2
     errors = row_sizes(fit) * (observations.values - expected_mean(fit.family, eta, variances))
-    effects = values[:, LEVEL] + np.minimum(loadings, field.max_loading) * values[:, MEAN]
+    effects = values[:, LEVEL] + loadings * values[:, MEAN]
     columns = [effects, loadings * np.sqrt(values[:, VARIANCE]), incidence.average(errors)]
     return np.column_stack(columns).astype(np.float32)

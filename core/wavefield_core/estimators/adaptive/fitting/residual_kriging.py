@@ -60,7 +60,6 @@ def krige_nodes(
         dispersion * components.node_variance,
         marginal_variance,
         components.scale_exponent * covariance.dependent,
-        float(np.quantile(covariance.loadings, 0.97)),
     )
 
 

@@ -61,7 +61,7 @@ class KrigedField:
     node_variance: float = 0.0
     marginal_variance: float = 0.0
     scale_exponent: float = 0.0
-    max_loading: float = 1.0
+    max_loading: float = np.inf
 
     @cached_property
     def _with_off_graph(self) -> tuple[Singles, Flags]:

@@ -62,11 +62,12 @@ def predictive_law(
     if family.discrete:
         excess = np.maximum(np.exp(variances) * (1 + overdispersion) - 1, 1e-9)
         return _NegativeBinomial(rates * sizes / dispersions, 1 / excess, dispersions)
-    noise, positive = dispersions, np.ones(rates.shape)
+    noise, positive = dispersions * np.exp(variances), np.ones(rates.shape)
     if family.name == "tweedie":
         noise = dispersions * rates ** (family.power - 2) / np.maximum(sizes, 1e-300)
         positive = np.maximum(-np.expm1(-1 / ((2 - family.power) * noise)), 1e-300)
-    squared_cv = np.maximum(np.exp(variances) * (1 + noise) * positive - 1, 1e-12)
+        noise = noise * np.exp(family.power * (family.power - 1) / 2 * variances)
+    squared_cv = np.maximum((np.exp(variances) + noise) * positive - 1, 1e-12)
     return _ZeroInflatedGamma(positive, 1 / squared_cv, rates * sizes / positive * squared_cv)
 
 

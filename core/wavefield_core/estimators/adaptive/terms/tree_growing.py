@@ -25,7 +25,7 @@ def grow_tree(
     thresholds: Indices,
     leaves: Singles,
 ) -> None:
-    """Choose each depth's best split among those `drawn`, from histograms of (n_rows, n_covariates) bins."""
+    """Choose each depth's best split among those `drawn`, given (n_rows, n_covariates) bins."""
     n_covariates, n_splits = bins.shape[1], len(covariates)
     histograms = np.zeros((len(leaves) // 2, n_covariates, N_BINS, 2))
     leaf_of = np.zeros(len(rows), np.uint8)
