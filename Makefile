@@ -70,6 +70,10 @@ benchmark-accuracy: install-dev
 	$(BIN)/python -m benchmarks.adaptive_accuracy
 	$(BIN)/python -m benchmarks.curves_accuracy
 
+## Score the default estimator beside mgcv on R's data sets, which did not guide its design.
+benchmark-held-aside: install-dev
+	$(BIN)/python -m benchmarks.held_aside
+
 ## Time a study on one Celery worker and on two. Needs Redis and PostgreSQL.
 benchmark-workers: install-dev
 	$(BIN)/python -m benchmarks.worker_scaling $(BENCHMARK_ARGS)

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from harness.api import decode
@@ -25,6 +26,24 @@ def restored_server(name, folder):
     return Server(folder, {"WAVEFIELD_LEASE_SECONDS": 1})
 
 
+def assert_as_good_as(found, earlier):
+    """A waiting `adaptive` fit runs as today's model: the same request, and answers that agree."""
+    for name in ("estimator", "response", "covariates", "seed", "n_rows", "n_rows_used", "graph"):
+        assert found["summary"][name] == earlier["summary"][name]
+    now, then = (each["diagnostics"]["columns"] for each in (found, earlier))
+    assert now.keys() >= then.keys() and now["extrapolated"] == then["extrapolated"]
+    for name in ("mean", "prediction"):
+        assert np.all(np.abs(np.subtract(now[name], then[name])) < then["std_error"])
+
+
+def without_adaptive_scores(outputs):
+    rows = outputs.get("rows", {})
+    if "estimator" not in rows:
+        return outputs
+    kept = [k for k, label in enumerate(rows["estimator"]) if label != "adaptive"]
+    return outputs | {"rows": {name: [values[k] for k in kept] for name, values in rows.items()}}
+
+
 @pytest.mark.parametrize("revision", REVISIONS)
 def test_a_waiting_job_of_each_kind_gives_the_result_that_it_would_have(revision, tmp_path):
     results = json.loads((STORES / f"{revision}-queued" / "results.json").read_text())
@@ -37,8 +56,15 @@ def test_a_waiting_job_of_each_kind_gives_the_result_that_it_would_have(revision
             made, expected = wait_for(api, job, "succeeded")["result"]["id"], results[job["id"]]
             is_fit = job["kind"] == "fit"
             found = read_model(api, made, expected["rows"]) if is_fit else read_table(api, made)
-            found = without_additions(found, expected["outputs"])
-            assert differences(found, expected["outputs"], 1e-5) == []
+            earlier = expected["outputs"]
+            if earlier["summary"].get("estimator", {}).get("type") == "adaptive":
+                assert_as_good_as(found, earlier)
+            else:
+                found = without_additions(found, earlier)
+                assert differences(*map(without_adaptive_scores, (found, earlier)), 1e-5) == []
+                if "adaptive" in earlier.get("rows", {}).get("estimator", ()):
+                    now, then = (np.array(each["rows"]["rmse_mean"]) for each in (found, earlier))
+                    assert np.all((now > 0) & (now < 1.1 * then))
 
 
 @pytest.mark.parametrize("revision", REVISIONS)

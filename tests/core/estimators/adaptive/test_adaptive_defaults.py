@@ -24,21 +24,27 @@ pytestmark = pytest.mark.filterwarnings("error")
 SEEDS = range(3)
 
 
-@pytest.mark.parametrize("as_ratio", [False, True], ids=["counts", "ratio"])
+@pytest.mark.parametrize(
+    "form", ["counts", "ratio", "per 1,000", "per 100,000", "relative weights"]
+)
 @pytest.mark.parametrize("n_covariates", [0, 1])
-def test_the_risk_of_a_hot_spot_rises_with_its_deaths(as_ratio, n_covariates):
+def test_the_risk_of_a_hot_spot_rises_with_its_deaths(form, n_covariates):
     sids = read_real_set("nc-sids")[1]
     deaths, births = sids.response.values.copy(), sids.exposure.values
-    expected, anson = births * deaths.sum() / births.sum(), np.argmax(deaths / births)
-    covariates, risks = sids.covariates[:n_covariates], []
+    usual, anson, risks = deaths.sum() / births.sum(), np.argmax(deaths / births), []
     for deaths[anson] in (6, 10, 15, 30):
-        sample = sample_of(covariates, deaths, sids.graph, exposure=expected)
-        if as_ratio:
-            sample = sample_of(covariates, np.round(deaths / expected, 4), sids.graph, expected)
+        y, role, unit = {
+            "counts": (deaths, {"exposure": usual * births}, 1),
+            "ratio": (np.round(deaths / births / usual, 2), {"weights": usual * births}, 1),
+            "per 1,000": (np.round(1e3 * deaths / births, 1), {"weights": births}, 1e3 * usual),
+            "per 100,000": (np.round(1e5 * deaths / births), {"weights": births}, 1e5 * usual),
+            "relative weights": (deaths / births / usual, {"weights": births / births.mean()}, 1),
+        }[form]
+        sample = sample_of(sids.covariates[:n_covariates], y, sids.graph, **role)
         fitted = fit_sample(sample)
         assert not fitted.discounted
-        risks.append(at_rows(fitted, sample)["rate"][anson])
-    assert np.all(np.diff(risks) > 0) and risks[2] > 1.8
+        risks.append(at_rows(fitted, sample)["rate"][anson] / unit)
+    assert np.all(np.diff(risks) > 0) and 1.8 < risks[2] < 3.5
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -219,3 +225,62 @@ def test_a_response_that_is_almost_all_zero_gives_a_small_finite_mean(family, n_
     columns = at_rows(fit_sample(replace(sample, family=family)), sample)
     assert all(np.isfinite(values).all() for values in columns.values())
     assert 0 < columns["prediction"].sum() < 2 * n_events + 1
+
+
+def test_a_few_small_counts_get_no_negative_limit():
+    negative = []
+    for rng in map(np.random.default_rng, range(10)):
+        x = rng.random((100, 1))
+        sample = sample_of(x, rng.poisson(2 + 4 * x[:, 0]))
+        negative.append(np.mean(at_rows(fit_sample(sample), sample)["lower"] < 0))
+    assert max(negative) == 0
+
+
+def test_a_wild_count_is_discounted_where_no_node_can_own_it():
+    rng = np.random.default_rng(0)
+    x = rng.random((225, 1))
+    y = np.append(9999, rng.poisson(3 * np.exp(x[1:, 0])))
+    sample = sample_of(x, y, exposure=np.ones(225))
+    fitted = fit_sample(sample)
+    assert list(fitted.discounted) == [0]
+    assert_allclose(at_rows(fitted, sample)["prediction"], 3 * np.exp(x[:, 0]), rtol=0.2)
+
+
+@pytest.mark.parametrize(("family", "chosen"), [("auto", "tweedie"), ("poisson", "poisson")])
+def test_large_whole_numbers_beside_zeros_keep_their_total(family, chosen):
+    rng = np.random.default_rng(0)
+    _, graph, field = town(rng, 300)
+    y = rng.poisson(1e4 * np.exp(0.5 * field)) * (rng.random(300) > 0.2)
+    sample = sample_of((), y, graph, exposure=np.ones(300), family=family)
+    fitted = fit_sample(sample)
+    assert fitted.details["family"] == chosen
+    assert at_rows(fitted, sample)["prediction"].sum() == pytest.approx(y.sum(), rel=0.05)
+
+
+def test_one_zero_among_prices_changes_little():
+    rng = np.random.default_rng(0)
+    _, graph, field = town(rng, 400)
+    means = np.exp(12 + 0.4 * field)
+    prices, errors = means * rng.gamma(10, 0.1, 400), []
+    for prices[3] in (means[3], 0):
+        sample = sample_of((), prices, graph)
+        errors.append(
+            np.mean(np.log(at_rows(fit_sample(sample), sample)["prediction"] / means) ** 2)
+        )
+    assert errors[1] < 1.2 * errors[0]
+
+
+def test_a_very_long_tail_in_a_small_sample_is_not_discounted():
+    for rng in map(np.random.default_rng, range(8)):
+        y = rng.lognormal(3, 2, 100) * (rng.random(100) > 0.4)
+        assert fit_sample(sample_of(rng.random((100, 1)), y)).details["family"] == "tweedie"
+
+
+def test_bands_allow_for_a_field_that_rare_events_cannot_show():
+    covered = []
+    for rng in map(np.random.default_rng, range(6)):
+        _, graph, field = town(rng, 600)
+        chance = special.expit(-2.5 + 0.5 * field)
+        sample = sample_of((), rng.random(600) < chance, graph)
+        covered.append(inside(at_rows(fit_sample(sample), sample), chance, "rate_").mean())
+    assert np.mean(covered) > 0.9

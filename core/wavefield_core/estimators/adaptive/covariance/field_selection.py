@@ -30,6 +30,8 @@ _SECOND_ORDER_STARTS = ((-10, 8), (-6, -4))
 _SECOND_ORDER_MAX_NUGGET, _LARGE_GRAPH = 1.0, 5000
 # The log likelihood that a field must gain over none.
 _FIELD_PENALTY = 1.5
+# Where a field is not evident: the grid points tried, and a conditional sd too small to keep.
+_WEAK_KAPPA, _WEAK_NUGGETS, _NEGLIGIBLE_SD = -8, range(0, 42, 3), 0.1
 # A prior that loses by this much is not tried again.
 _DECISIVE_MARGIN = 40.0
 
@@ -38,13 +40,13 @@ class FieldSelection:
     """The successive searches of one fit, which stop comparing priors once one clearly wins."""
 
     def __init__(self) -> None:
-        self._prior_is_settled = False
+        self._prior_is_settled = self.field_is_evident = False
 
     def maximise(
         self, criterion: RemlCriterion, start: VarianceComponents, step: int
     ) -> VarianceComponents:
         """A local maximum near `start`, which has a field only if that gains enough."""
-        no_field = without_field(criterion, start, step)
+        no_field = _without_field(criterion, start, step)
         field = criterion.structure.field
         if field is None:
             return no_field
@@ -59,8 +61,21 @@ class FieldSelection:
         if step == FINE_STEP and smooth and affordable and field.second_order:
             other = _best_second_order(criterion, best)
             best = other if criterion(other) > criterion(best) + 2 else best
-        best = refined(criterion, best, step)
-        return best if criterion(best) > criterion(no_field) + _FIELD_PENALTY else no_field
+        best = _refined(criterion, best, step)
+        self.field_is_evident = criterion(best) > criterion(no_field) + _FIELD_PENALTY
+        if self.field_is_evident:
+            return best
+        return (
+            _unexcluded_field(criterion, no_field) if criterion.structure.logarithmic else no_field
+        )
+
+    def refine(
+        self, criterion: RemlCriterion, start: VarianceComponents, step: int
+    ) -> VarianceComponents:
+        """After the working response has moved a little, there is no prior to choose again."""
+        if start.prior and not self.field_is_evident:
+            return _unexcluded_field(criterion, _without_field(criterion, start, step))
+        return _refined(criterion, start, step)
 
     def _best_first_order(
         self, criterion: RemlCriterion, start: VarianceComponents, step: int
@@ -82,12 +97,27 @@ class FieldSelection:
         return best
 
 
-def without_field(
+def _without_field(
     criterion: RemlCriterion, start: VarianceComponents, step: int
 ) -> VarianceComponents:
     """The best independent effects and overdispersion, with no field."""
     coarse = pattern_search(criterion, start.with_field(None, _START), COARSE_STEP)
-    return refined(criterion, coarse, step)
+    return _refined(criterion, coarse, step)
+
+
+def _unexcluded_field(criterion: RemlCriterion, no_field: VarianceComponents) -> VarianceComponents:
+    """A field at the posterior mean of its size, unless that is negligible.
+
+    Rare events can neither show a field nor rule one out. With none, the bands would claim that
+    every node has the same rate.
+    """
+    candidates = [
+        no_field.with_field(PROPER_CAR, (_WEAK_KAPPA, nugget)) for nugget in _WEAK_NUGGETS
+    ]
+    sds = np.sqrt([criterion.value(each).dispersion / each.nugget for each in candidates])
+    log_weights = np.array([criterion(each) for each in candidates]) + np.log(sds)
+    mean = np.average(sds, weights=np.exp(log_weights - log_weights.max()))
+    return no_field if mean < _NEGLIGIBLE_SD else candidates[np.abs(sds - mean).argmin()]
 
 
 def intercept_variance_ratio(criterion: RemlCriterion, chosen: VarianceComponents) -> float:
@@ -110,7 +140,7 @@ def intercept_variance_ratio(criterion: RemlCriterion, chosen: VarianceComponent
     return max(average / at_chosen.intercept_variance, 1)
 
 
-def refined(criterion: RemlCriterion, best: VarianceComponents, step: int) -> VarianceComponents:
+def _refined(criterion: RemlCriterion, best: VarianceComponents, step: int) -> VarianceComponents:
     """A local maximum that keeps the field's prior."""
     if best.has_node_effects and not criterion.structure.logarithmic:
         exponents = (0.0, 0.5, 1.0) if criterion.scale.std() > 0.05 else (1.0,)

@@ -98,6 +98,11 @@ class NodeStructure:
     least_dispersion: float = 1e-10
 
     @property
+    def has_row_effects(self) -> bool:
+        """Whether each row is a node with an effect of its own."""
+        return NODE in self.free_axes and not self.incidence.repeats
+
+    @property
     def grid_bounds(self) -> list[tuple[int, int]]:
         bounds = list(_GRID_BOUNDS)
         if self.incidence.repeats:

@@ -61,7 +61,7 @@ def fitted_state(sample: Sample, context: FitContext, *, interactions: bool = Tr
         fit.update_covariance(rescale=True)
         fit.update_covariance(rescale=True, step=FINE_STEP)
         settled = rss_after > (0.8 if len(before) < _MANY_ROWS else 0.5) * rss_before
-        if first:
+        if first and fit.field_selection.field_is_evident:
             with fit.bounded_steps():
                 settled &= not terms.regions.search(model)
         if settled:

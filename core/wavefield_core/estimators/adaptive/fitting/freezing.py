@@ -32,6 +32,8 @@ from wavefield_core.estimators.adaptive.stored.predictive_laws import expected_m
 # How far a linear predictor may leave the range that the fit met: as a share of that range, and
 # on a log or logit scale.
 _BOUNDS_MARGIN, _LINK_MARGIN = 0.25, 1.5
+# A mean off the graph grows as the exponential of half the nodes' variance, up to this.
+_MAX_LOG_VARIANCE = 9.0
 # A field whose κ is below this varies over ten steps or more.
 _LONG_RANGE_KAPPA = 0.01
 # With more nodes than this the terms' errors are too small for their cancelling to matter.
@@ -58,6 +60,9 @@ def freeze(fit: LatentFit) -> AdaptiveModel:
     spread = covariance.dispersion * covariance.posterior.variances + level_variances
     squares = ((from_graph - shift) / covariance.loadings) ** 2 + incidence.gather(spread)
     marginal_variance = float(np.nanmean(incidence.average(squares)))
+
+    if covariance.structure.logarithmic:
+        marginal_variance = min(marginal_variance, _MAX_LOG_VARIANCE)
 
     field = without_nodes(marginal_variance)
     if has_nodes(sample):
@@ -137,6 +142,7 @@ def _centring(fit: LatentFit, from_graph: Floats, of_context: Floats, intercept:
     if not confounded:
         return shift
     noise = covariance.dispersion * float(np.median(covariance.noise_variances))
+    noise /= len(from_graph) ** 0.5 if covariance.structure.logarithmic else 1.0
     ratio = max((intercept[1] + intercept[2:] @ intercept[2:]) / (from_graph.var() + noise), 1.0)
     intercept[1] /= ratio
     intercept[2:] /= ratio**0.5

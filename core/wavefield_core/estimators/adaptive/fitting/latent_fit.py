@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from wavefield_core.arrays import Floats
-from wavefield_core.estimators.adaptive.covariance.field_selection import FieldSelection, refined
+from wavefield_core.estimators.adaptive.covariance.field_selection import FieldSelection
 from wavefield_core.estimators.adaptive.covariance.pattern_search import COARSE_STEP
 from wavefield_core.estimators.adaptive.covariance.reml import RemlCriterion
 from wavefield_core.estimators.adaptive.covariance.residual_covariance import ResidualCovariance
@@ -42,7 +42,7 @@ class LatentFit:
         self.sample, self.family_name = sample, family_name
         self.observations = observations = Observations.of(sample, family_name)
         self._linear = observations.family.link == "identity"
-        self._field_selection = FieldSelection()
+        self.field_selection = FieldSelection()
         structure, robust = node_structure(sample, family_name), observations.robust
         self._eta, response, variances = observations.start()
         centred = response - (0.0 if self._linear else np.median(response))
@@ -158,11 +158,15 @@ class LatentFit:
 
     def _outlier_variances(self, loo_residuals: Floats, variances: Floats) -> Floats:
         model = self.model
+        inflation: Floats | float
         if self._linear:
             inflation = outlier_inflation(loo_residuals, variances) if model.robust else 1.0
+        elif self.family_name == "poisson" and model.covariance.structure.has_row_effects:
+            # Any count can be put down to the effect of its own node.
+            inflation = 1.0
         else:
             cavity = model.response - loo_residuals
-            inflation = self.observations.wild_amount_inflation(cavity, loo_residuals, variances)
+            inflation = self.observations.wild_inflation(cavity, loo_residuals, variances)
         return (inflation - 1) * variances / model.covariance.dispersion
 
     def _estimate_covariance(self, *, rescale: bool, step: int | None, again: bool = False) -> None:
@@ -187,7 +191,7 @@ class LatentFit:
             confounded = confounded_columns(self.terms.smooth.smoother, old)
             noise_variances = scale**2 * old.relative_variances + outlier_variances
             self.criterion = RemlCriterion(structure, residuals, confounded, scale, noise_variances)
-            maximise = refined if again else self._field_selection.maximise
+            maximise = self.field_selection.refine if again else self.field_selection.maximise
             components = maximise(self.criterion, components, step)
         updated = replace(
             old, components=components, scale=scale, outlier_variances=outlier_variances

@@ -7,7 +7,7 @@ from wavefield_core.estimators.adaptive.covariance.variance_components import (
     OVERDISPERSION,
     NodeStructure,
 )
-from wavefield_core.estimators.adaptive.fitting.observations import is_whole
+from wavefield_core.estimators.adaptive.fitting.response_kinds import is_whole
 from wavefield_core.estimators.data import Sample
 from wavefield_core.families import Family, FamilyName
 from wavefield_core.gmrf.incidence import Incidence

@@ -1,6 +1,7 @@
 """The responses in standard units, and the working response that stands for them."""
 
 from dataclasses import dataclass, replace
+from math import log
 
 import numpy as np
 
@@ -9,17 +10,19 @@ from wavefield_core.estimators.adaptive.covariance.residual_covariance import Re
 from wavefield_core.estimators.adaptive.covariance.robust_weights import (
     robust_scale,
 )
+from wavefield_core.estimators.adaptive.fitting.response_kinds import denominators, is_whole
 from wavefield_core.estimators.data import Sample
 from wavefield_core.families import COUNT_FAMILIES, Family, FamilyName
 
 _POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 _POINTS, _WEIGHTS = _POINTS[:, None], _WEIGHTS / _WEIGHTS.sum()
 _NEWTON_STEPS, _LONGEST_STEP = 3, 1.0
-# An amount is wild from this many robust standard deviations above the rest on a log scale,
-# where not even a log-normal tail would reach.
+_LEAST_VARIANCE = 1e-10
+# A value is wild from this many robust standard deviations above the rest, on a log scale.
 _WILD_LOG_SCORE, _MIN_AMOUNTS_FOR_WILD = 6.0, 15
 # Nearer to 2, a zero would go on pulling its mean down however small that was.
 _POWERS = np.linspace(1.05, 1.8, 16)
+_FEW_ZEROS = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,7 @@ class Observations:
 
     A value is the response for one unit of its size, and the user's linear predictor is `centre` +
     `scale` · g(μ). `precisions` is the part of `weights` that a new row will not come with.
+    If the response `is_ratio`, it is a count divided by them.
     """
 
     family: Family
@@ -36,6 +40,7 @@ class Observations:
     precisions: Floats
     centre: float = 0.0
     scale: float = 1.0
+    is_ratio: bool = False
 
     @classmethod
     def of(cls, sample: Sample, name: FamilyName) -> "Observations":
@@ -52,12 +57,17 @@ class Observations:
             return cls(family, values, precisions, precisions, centre, scale)
         if family.discrete:
             # Weights are relative, unless the response is a count that was divided by them.
-            precisions = precisions / precisions.mean() if is_whole(y) else given
+            found = denominators(sample)
+            is_ratio = found is not None or not is_whole(y)
+            precisions = precisions / precisions.mean()
+            if is_ratio:
+                precisions = given if found is None else found
+            weights = precisions * sizes
             if name == "binomial":
-                return cls(family, y / sizes, precisions * sizes, precisions)
-            rate = (precisions @ y + 0.5) / (precisions @ sizes)
+                return cls(family, y / sizes, weights, precisions, is_ratio=is_ratio)
+            rate = float((precisions @ y + 0.5) / weights.sum())
             return cls(
-                family, y / sizes / rate, precisions * sizes * rate, precisions, float(np.log(rate))
+                family, y / sizes / rate, weights * rate, precisions, log(rate), is_ratio=is_ratio
             )
         rates = y / sizes
         typical = np.quantile(rates[rates > 0], 0.5, method="lower") if y.any() else 1.0
@@ -93,7 +103,7 @@ class Observations:
         mean = self.family.mean(eta)
         slope = self.family.slope(mean)
         variances = self.family.variance(mean) / slope / slope / self.weights
-        return eta + (self.values - mean) / slope, np.maximum(variances, 1e-10)
+        return eta + (self.values - mean) / slope, np.maximum(variances, _LEAST_VARIANCE)
 
     def relinearised(
         self, eta: Floats, cavity: Floats, covariance: ResidualCovariance
@@ -111,6 +121,8 @@ class Observations:
         dispersion, overdispersion = covariance.dispersion, covariance.components.overdispersion
         cavity_variances = dispersion * covariance.cavity_variances
         kept = covariance.noise_variances * covariance.noise_precisions
+        if self.family.name == "poisson" and not overdispersion:
+            return self._relinearised_counts(eta, cavity, cavity_variances * kept, covariance)
         squared_scale, information = (
             covariance.scale**2,
             1 / (dispersion * covariance.noise_variances),
@@ -132,19 +144,44 @@ class Observations:
         variances = np.maximum(1 / (dispersion * information) - overdispersion, 1e-14)
         return eta, eta + score / information, variances / squared_scale
 
-    def wild_amount_inflation(self, cavity: Floats, residuals: Floats, variances: Floats) -> Floats:
-        """The factor on each row's variance under a link. No count is ever discounted."""
-        inflation, positive = np.ones(len(cavity)), self.values > 0
-        if self.family.discrete or np.count_nonzero(positive) < _MIN_AMOUNTS_FOR_WILD:
-            return inflation
+    def _relinearised_counts(
+        self, eta: Floats, cavity: Floats, variances: Floats, covariance: ResidualCovariance
+    ) -> tuple[Floats, Floats, Floats]:
+        """For Poisson counts the averages are exact, and rest on a = log E μ = m + s² / 2 alone."""
+        weights = self.weights
+        log_mean = eta + variances / (1 + variances / covariance.relative_variances) / 2
+        for step in range(_NEWTON_STEPS + 1):
+            information = weights * self.family.mean(log_mean)
+            gain, score = 1 + variances * information, weights * self.values - information
+            spread = variances / gain
+            change = cavity + variances * score + spread / 2 - log_mean
+            change /= gain + spread**2 * information / 2
+            if step == _NEWTON_STEPS or np.abs(change).max() < 0.02:
+                break
+            log_mean = log_mean + np.clip(change, -_LONGEST_STEP, _LONGEST_STEP)
+        eta = log_mean - spread / 2
+        return eta, eta + score / information, np.maximum(1 / information, _LEAST_VARIANCE)
+
+    def wildness(self, cavity: Floats, variances: Floats) -> Floats:
+        """Above 0 for a value so far over its mean that no log-normal tail would reach it."""
+        excess, positive = np.full(len(cavity), -1.0), self.values > 0
+        if self.family.link != "log" or np.count_nonzero(positive) < _MIN_AMOUNTS_FOR_WILD:
+            return excess
         log_ratios = np.log(self.values[positive]) - cavity[positive]
         log_ratios -= np.median(log_ratios)
+        if self.family.discrete:
+            # A wild count inflates the overdispersion, and then would hide behind it.
+            variances = self.linearised(np.minimum(cavity, np.median(cavity)))[1] + 0.1
         scores = log_ratios / np.sqrt(np.log1p(variances[positive]))
-        excess = np.minimum(scores / robust_scale(scores) - _WILD_LOG_SCORE, log_ratios - 1)
+        scale = max(robust_scale(scores), 1.0 * self.family.discrete)
+        excess[positive] = np.minimum(scores / scale - _WILD_LOG_SCORE, log_ratios - 1)
+        return excess
+
+    def wild_inflation(self, cavity: Floats, residuals: Floats, variances: Floats) -> Floats:
+        """The factor on each row's variance."""
         # Far out a row is still worth a score of 2, as a Gaussian one is.
-        most = np.maximum(residuals**2 / variances / 4, 1.0)[positive]
-        inflation[positive] = np.clip(np.exp(np.minimum(8 * excess, 300)), 1.0, most)
-        return inflation
+        most = np.maximum(residuals**2 / variances / 4, 1.0)
+        return np.clip(np.exp(np.minimum(8 * self.wildness(cavity, variances), 300)), 1.0, most)
 
     def with_matched_power(self, eta: Floats, covariance: ResidualCovariance) -> "Observations":
         """The Tweedie power p at which the expected number of zeros is the observed one.
@@ -157,15 +194,11 @@ class Observations:
         def mismatch(power: float) -> float:
             dispersion = max(float(np.mean(squares / means**power)), 1e-300)
             rates = self.weights * means ** (2 - power) / (dispersion * (2 - power))
-            return abs(float(np.exp(-rates).sum()) - zeros)
+            # A few zeros say little, and the rest are then better served by a power near gamma's.
+            return float(abs(np.exp(-rates).sum() - zeros) + _FEW_ZEROS * (_POWERS[-1] - power))
 
-        power = min(_POWERS[::-1], key=mismatch) if zeros else _POWERS[-1]
+        power = min(_POWERS.tolist(), key=mismatch)
         return replace(self, family=Family("tweedie", power=float(power)))
-
-
-def is_whole(values: Floats) -> bool:
-    """Every float is whole beyond some size, which says nothing about what it measures."""
-    return bool(np.all((values == np.rint(values)) & (values < 2**50)))
 
 
 def _standardised(values: Floats) -> tuple[Floats, float, float]:

@@ -4,7 +4,6 @@ import numpy as np
 
 from wavefield_core.arrays import Floats
 from wavefield_core.estimators.adaptive.fitting.latent_fit import LatentFit
-from wavefield_core.estimators.adaptive.fitting.observations import is_whole
 from wavefield_core.estimators.adaptive.stored.predictive_laws import PredictiveLaw, predictive_law
 
 
@@ -23,7 +22,7 @@ def unit_dispersion(fit: LatentFit) -> float:
 
 def _dispersions(fit: LatentFit, variances: Floats) -> Floats:
     family, dispersion = fit.observations.family, fit.model.covariance.dispersion
-    if family.discrete and is_whole(fit.sample.response.values[fit.sample.response.present]):
+    if family.discrete and not fit.observations.is_ratio:
         return np.ones(len(variances))
     if family.name == "tweedie":
         dispersion *= np.exp((2 - family.power) * fit.observations.centre)

@@ -41,8 +41,7 @@ class SharpRegions:
         prior = smooth.components.prior
         if not (prior and prior.sign > 0) or np.count_nonzero(self._incidence.counts) < _MIN_NODES:
             return False
-        baseline = _criterion(smooth, residuals)(smooth.components)
-        covariance, levels = smooth, self.levels
+        covariance, levels, baseline = smooth, self.levels, None
         for needed in (_PROMISING, _ACCEPTED):
             found = segment(covariance, residuals, levels, model.rng)
             if found is None:
@@ -53,6 +52,9 @@ class SharpRegions:
             components = pattern_search(criterion, covariance.components, FINE_STEP)
             covariance = replace(smooth, components=components)
             covariance.estimate_dispersion(remainder, model.edf)
+            if baseline is None:
+                plain = _criterion(smooth, residuals)
+                baseline = plain(pattern_search(plain, smooth.components, FINE_STEP))
             gain = criterion(components) - baseline - (len(found.levels) - 1) * np.log(n_nodes)
             cut = found.border_weight(covariance)
             if gain > _ACCEPTED * cut > 0:
