@@ -7,7 +7,7 @@ SYNC := $(UV) sync --frozen --inexact --quiet --python .tools/uv/bin/python
 
 .PHONY: run test check soak install install-dev install-peers openapi python-client typescript-client
 .PHONY: benchmark benchmark-samplers benchmark-tables benchmark-coverage
-.PHONY: benchmark-curves benchmark-accuracy benchmark-workers
+.PHONY: benchmark-curves benchmark-accuracy benchmark-held-aside benchmark-workers
 
 ## Start the service, fit and predict the counties example, and keep serving.
 run: install

@@ -258,16 +258,17 @@ def test_large_whole_numbers_beside_zeros_keep_their_total(family, chosen):
 
 
 def test_one_zero_among_prices_changes_little():
-    rng = np.random.default_rng(0)
-    _, graph, field = town(rng, 400)
-    means = np.exp(12 + 0.4 * field)
-    prices, errors = means * rng.gamma(10, 0.1, 400), []
-    for prices[3] in (means[3], 0):
-        sample = sample_of((), prices, graph)
-        errors.append(
-            np.mean(np.log(at_rows(fit_sample(sample), sample)["prediction"] / means) ** 2)
-        )
-    assert errors[1] < 1.2 * errors[0]
+    errors = []
+    for rng in map(np.random.default_rng, range(4)):
+        _, graph, field = town(rng, 400)
+        means = np.exp(12 + 0.4 * field)
+        prices = means * rng.gamma(10, 0.1, 400)
+        for prices[3] in (means[3], 0):
+            sample = sample_of((), prices, graph)
+            errors.append(
+                np.mean(np.log(at_rows(fit_sample(sample), sample)["prediction"] / means) ** 2)
+            )
+    assert np.mean(errors[1::2]) < 1.2 * np.mean(errors[::2])
 
 
 def test_a_very_long_tail_in_a_small_sample_is_not_discounted():

@@ -13,9 +13,11 @@ from wavefield_core.estimators.adaptive.terms.working_model import WorkingModel
 from wavefield_core.gmrf.incidence import Incidence
 
 _MIN_NODES = 100
-# What the borders must gain for their weight once the field is fitted again: to be taken up, and
-# to be given a second try. Borders drawn on a smooth field gain up to about 1 by following noise.
-_ACCEPTED, _PROMISING = 1.25, 0.7
+# What the borders must gain for their weight, once the field is fitted again. Borders drawn on a
+# smooth field gain about 1 by following its noise.
+_ACCEPTED = 1.4
+# What they must gain before that to be worth the factorisations, which a large graph makes dear.
+_PROMISING, _LIKELY, _LARGE_GRAPH = 0.7, 1.15, 5000
 _PARTITIONS, _AVERAGED_SWEEPS = 6, 30
 
 
@@ -41,22 +43,23 @@ class SharpRegions:
         prior = smooth.components.prior
         if not (prior and prior.sign > 0) or np.count_nonzero(self._incidence.counts) < _MIN_NODES:
             return False
-        covariance, levels, baseline = smooth, self.levels, None
-        for needed in (_PROMISING, _ACCEPTED):
+        plain, covariance, levels = _criterion(smooth, residuals), smooth, self.levels
+        for _ in range(2):
             found = segment(covariance, residuals, levels, model.rng)
             if found is None:
                 return False
             levels = found.averaged(covariance, residuals, model.rng, SWEEPS)[0]
             remainder = residuals - self._incidence.gather(found.levels[found.regions])
-            criterion = _criterion(smooth, remainder)
+            criterion, cut = _criterion(smooth, remainder), found.border_weight(covariance)
+            cost = (len(found.levels) - 1) * np.log(n_nodes)
+            first_gain = criterion(covariance.components) - plain(smooth.components) - cost
+            if first_gain < (_PROMISING if n_nodes < _LARGE_GRAPH else _LIKELY) * cut:
+                return False
             components = pattern_search(criterion, covariance.components, FINE_STEP)
             covariance = replace(smooth, components=components)
             covariance.estimate_dispersion(remainder, model.edf)
-            if baseline is None:
-                plain = _criterion(smooth, residuals)
-                baseline = plain(pattern_search(plain, smooth.components, FINE_STEP))
-            gain = criterion(components) - baseline - (len(found.levels) - 1) * np.log(n_nodes)
-            cut = found.border_weight(covariance)
+            baseline = plain(pattern_search(plain, smooth.components, FINE_STEP))
+            gain = criterion(components) - baseline - cost
             if gain > _ACCEPTED * cut > 0:
                 self.levels, self.n_regions, model.covariance = (
                     levels,
@@ -64,8 +67,6 @@ class SharpRegions:
                     covariance,
                 )
                 return True
-            if gain < needed * cut:
-                break
         return False
 
     def update(self, model: WorkingModel, *, final: bool) -> None:
