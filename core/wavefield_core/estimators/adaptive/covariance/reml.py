@@ -83,10 +83,12 @@ class RemlCriterion:
                 components.overdispersion,
             )
             log_prior -= _SD_RATE * np.sqrt(variances).sum()
-            # Past these the working response misleads. Among amounts, a rough field looks like
-            # noise to this criterion, but would be fitted as signal.
-            most_rough = _LARGE_VARIANCE if self.structure.known_dispersion else _ROUGH_AMOUNT
-            log_prior -= (rough / most_rough) ** 2 + (variances[1] / _LARGE_VARIANCE) ** 4
+            # Past this size the working response misleads.
+            log_prior -= (rough / _LARGE_VARIANCE) ** 2 + (variances[1] / _LARGE_VARIANCE) ** 4
+            if not self.structure.known_dispersion and NODE not in self.structure.free_axes:
+                # Among amounts a rough field can pass for noise here, and so gain a little on every
+                # row where the variance function is not quite right. It would be fitted as signal.
+                log_prior -= max(self.n_rows / 100, 1) * (rough / _ROUGH_AMOUNT) ** 2
         return float(value.log_likelihood + log_prior)
 
     def value(self, components: VarianceComponents) -> RemlValue:

@@ -23,7 +23,7 @@ _SMALL_COUNT, _POISSON_LIKE = 30, 10.0
 _CLEARLY, _SMALL_GAIN, _LARGE_GAIN = 2.0, 0.04, 0.1
 # A Gaussian fit is in doubt if the 95% intervals of this share of the rows reach below zero. For
 # amounts it must also expect this many negative responses, where there are none.
-_AFFECTED_ROWS, _EXPECTED_NEGATIVES = 0.005, 4.0
+_AFFECTED_ROWS, _EXPECTED_NEGATIVES = 0.003, 4.0
 _MANY_ZEROS = 0.05
 # A Gaussian fit may lose no more of the total than this by discounting a long tail.
 _LOST_SHARE = 0.03

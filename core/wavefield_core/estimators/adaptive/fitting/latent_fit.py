@@ -147,14 +147,17 @@ class LatentFit:
         amounts = not (self._linear or covariance.structure.known_dispersion)
         if amounts and covariance.dependent and self.terms.smooth.is_fitted:
             spread = np.minimum(covariance.dispersion * covariance.cavity_variances, 1.0) / 2
-            cavity = model.response - model.leave_one_out()[0]
-            near = np.clip(cavity, self._eta - _CAVITY_REACH, self._eta + _CAVITY_REACH)
+            near = self._near_cavity(model.leave_one_out()[0])
             response, variances = self.observations.linearised(near + spread)
             residuals = residuals + response - spread - model.response
             covariance = replace(covariance, relative_variances=variances)
         covariance.estimate_dispersion(residuals, model.edf)
         model.covariance.dispersion = covariance.dispersion
         return residuals, covariance
+
+    def _near_cavity(self, loo_residuals: Floats) -> Floats:
+        cavity = self.model.response - loo_residuals
+        return np.clip(cavity, self._eta - _CAVITY_REACH, self._eta + _CAVITY_REACH)
 
     def _outlier_variances(self, loo_residuals: Floats, variances: Floats) -> Floats:
         model = self.model
@@ -175,7 +178,8 @@ class LatentFit:
         structure, scale, components = old.structure, old.scale, old.components
         loo_residuals, variances = model.leave_one_out()
         if self.family_name == "tweedie" and not step:
-            self.observations = self.observations.with_matched_power(self._eta, old)
+            near = self._near_cavity(loo_residuals)
+            self.observations = self.observations.with_matched_power(near, old)
         if rescale and not (structure.known_dispersion or structure.least_dispersion >= 1):
             scores = (
                 loo_residuals if old is model.covariance else old.leave_one_out(residuals)[0]
