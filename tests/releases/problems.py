@@ -194,6 +194,29 @@ def neighbours(**options):
 
 
 ADDITIVE = {"estimator": {"type": "adaptive", "interactions": False}}
+
+
+def with_family(kind):
+    """A raised cluster and an effect of the neighbours, seen through a family's noise."""
+    rng, n = np.random.default_rng(12), 500
+    points, x, sizes = rng.random((n, 2)), rng.random(n), rng.integers(5, 60, n)
+    pairs = delaunay(points)
+    around = np.bincount(pairs.ravel(), x[pairs[:, ::-1].ravel()]) / np.bincount(pairs.ravel())
+    eta = x + 3 * around - 2.5 + 1.5 * (np.hypot(*(points - 0.4).T) < 0.2)
+    y, role = {
+        "counts": (rng.poisson(sizes**0.8 * np.exp(eta)), {"exposure_column": "size"}),
+        "trials": (rng.binomial(sizes, 1 / (1 + np.exp(-eta))), {"trials_column": "size"}),
+        "amounts": (rng.gamma(rng.poisson(3 * np.exp(eta / 2)), np.exp(eta / 2)), {}),
+    }[kind]
+    problem = tabular({"x": x}, y, pairs, extra={"size": sizes}, **role)
+    problem.rows["size"] = [*range(10, 100, 10), 1]
+    if kind == "trials":
+        del problem.request["graph"], problem.rows["neighbours"]
+        problem.request["table"]["columns"]["id"] = np.argsort(points[:, 0]).argsort() // 10
+        problem.rows["id"] = ["0", "1", "2", "3", "4", "5", "new", None, None, None]
+    return problem
+
+
 PROBLEMS = {
     "adaptive-counties": counties,
     "adaptive-jump": partial(on_plane, 1, 800, jump, 0.97),
@@ -207,6 +230,7 @@ PROBLEMS = {
     "adaptive-untidy": untidy,
     "adaptive-tiny": partial(no_graph, 11),
     "adaptive-many-rows": partial(no_graph, 12_000, seed=7),
+    **{f"adaptive-{k}": partial(with_family, k) for k in ("counts", "trials", "amounts")},
     "sieve-counties": partial(counties, **sieve(level=1)),
     "sieve-auto": partial(on_plane, 6, 900, wave, 0.97, 1, cross_validate=True, **sieve()),
     "sieve-haar": partial(on_plane, 7, 900, jump, 0.5, **sieve(wavelet="haar", level=[2, 1])),

@@ -56,4 +56,5 @@ def _field(old: Fields) -> Fields:
         "kriged_loadings": np.empty((len(mean), 0), np.float32),
         "field_values": None,
         "node_variance": 0.0,
+        "centring_variance": 0.0,
     }

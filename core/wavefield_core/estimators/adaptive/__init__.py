@@ -1,8 +1,8 @@
-"""The default estimator: an additive model with a Gaussian Markov random field in its errors.
+"""The default estimator: a latent Gaussian model, or generalised additive mixed model.
 
-    y(s) = m(x(s)) + ς(x(s))^γ · u(s) + ς(x(s)) · e(s)
+    η = offset + Σ terms(x) + context(node) + u(node),    y | η ~ family
 
-m is a sum of smooth terms, atom terms, random intercepts and boosted trees, u is a CAR field on
-the graph, and e is independent noise. Each sub-package imports only those listed after it:
-`fitting`, `atoms`, `terms`, `covariance`, `stored`.
+The terms are smooth effects, atoms, random intercepts and boosted trees. u is a CAR field on the
+graph, with regions that have sharp edges and an independent effect of each node. Each sub-package
+imports only those listed after it: `fitting`, `atoms`, `terms`, `covariance`, `stored`.
 """

@@ -46,6 +46,7 @@ CONSTANTS = [
     ("trends.reach", "mean", 0.5, [0.0, np.inf, np.nan]),
     ("trends.slopes", "mean", np.ones((3, 2)), [np.ones(3), np.full((3, 2), np.nan)]),
     ("trends.max_distance", "std_error", 1.5, [-1.0, np.inf, np.nan]),
+    ("field.centring_variance", "std_error", 0.5, [-1.0, np.inf, np.nan]),
     ("field.node_variance", "upper", 0.5, [-1.0, np.inf, np.nan]),
     (
         "quantiles.normal",

@@ -38,12 +38,8 @@ class RoughEffects:
         smooth, parts = self._smooth, self.parts
         main_effects = [(k,) for k in range(len(self._transforms))]
         candidates = [each for each in smooth.interactions + main_effects if each not in parts]
-        temperature = 1.0
-        if not model.robust:
-            # Rare values that cannot be downweighted as outliers would each pass for a spike.
-            squares = model.leave_one_out()[0] ** 2 * model.covariance.precision_diagonal
-            kurtosis = float(np.mean(squares**2)) / max(float(squares.mean()) ** 2, 1e-300)
-            temperature = max(kurtosis / 3, 1.0)
+        # Rare values that cannot be downweighted as outliers would each pass for a spike.
+        temperature = 1.0 if model.robust else model.covariance.kurtosis_ratio(model.residuals)
         data = (self._transforms, self._transformed, model.covariance, model.residuals)
         rough = rough_terms(candidates, *data, temperature)
         if not rough:

@@ -1,1 +1,1 @@
-"""The covariance of y − m(x), its robust weights, and the REML choice of its parameters."""
+"""The covariance of the working residuals, robust weights, and its parameters by REML."""

@@ -110,6 +110,11 @@ class ResidualCovariance:
         loo_residuals = self.solve(residuals) / self.precision_diagonal
         return loo_residuals, self.dispersion * self._loo_variances
 
+    def kurtosis_ratio(self, residuals: Floats) -> float:
+        """The kurtosis of the weighted leave-one-out residuals over a normal one's, at least 1."""
+        squares = self.solve(residuals) ** 2 / self.precision_diagonal
+        return max(float(np.mean(squares**2)) / max(3 * float(squares.mean()) ** 2, 1e-300), 1.0)
+
     def whitened(self, residuals: Floats, weights: Floats) -> Floats:
         """C^(−1/2) z by Lanczos steps, with C the covariance of z = r · `weights` / ς.
 

@@ -1,1 +1,1 @@
-"""The order of a fit: backfitting, the last corrections to the mean, and freezing."""
+"""The order of a fit: the family, reweighting around block updates, and freezing."""

@@ -10,8 +10,9 @@ from wavefield_core.estimators.adaptive.atoms.atom_term import AtomTerm
 from wavefield_core.estimators.adaptive.fitting.latent_fit import LatentFit
 from wavefield_core.estimators.adaptive.fitting.node_structure import has_nodes
 from wavefield_core.estimators.adaptive.fitting.stored_units import row_sizes
-from wavefield_core.estimators.adaptive.stored.adaptive_model import TREES_NAME, AdaptiveModel
+from wavefield_core.estimators.adaptive.stored.adaptive_model import AdaptiveModel
 from wavefield_core.estimators.adaptive.stored.effect_grids import term_name
+from wavefield_core.estimators.adaptive.stored.explanation import TREES_NAME
 from wavefield_core.estimators.adaptive.stored.grid_functions import GridFunctionSum
 from wavefield_core.estimators.adaptive.stored.predictive_laws import expected_mean
 from wavefield_core.estimators.adaptive.terms.random_intercepts import RandomIntercept

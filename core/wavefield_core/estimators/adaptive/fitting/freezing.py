@@ -77,7 +77,9 @@ def freeze(fit: LatentFit) -> AdaptiveModel:
             marginal_variance,
             sample.graph,
         )
-        field = replace(field, summary=_node_summary(fit, field, eta))
+        # Regions are few, so their average is a poor guide to that of other regions.
+        of_average = float(fit.terms.regions.fitted.var()) / fit.terms.regions.n_regions
+        field = replace(field, summary=_node_summary(fit, field, eta), centring_variance=of_average)
     plain = eta - from_graph + shift
     return AdaptiveModel(
         family=fit.family,

@@ -80,10 +80,8 @@ class LatentFit:
         model = self.model
         residuals = model.response - self._eta
         if self.family.link == "log" and residuals.max() > _TRUSTED_RESIDUAL:
-            old, shares = (
-                model.covariance,
-                _TRUSTED_RESIDUAL / np.maximum(residuals, _TRUSTED_RESIDUAL),
-            )
+            old = model.covariance
+            shares = _TRUSTED_RESIDUAL / np.maximum(residuals, _TRUSTED_RESIDUAL)
             shares[old.outlier_variances > 0] = 1.0
             model.response = self._eta + shares * residuals
             model.covariance = replace(old, noise_shares=shares)
@@ -181,11 +179,10 @@ class LatentFit:
             near = self._near_cavity(loo_residuals)
             self.observations = self.observations.with_matched_power(near, old)
         if rescale and not (structure.known_dispersion or structure.least_dispersion >= 1):
-            scores = (
-                loo_residuals if old is model.covariance else old.leave_one_out(residuals)[0]
-            ) / np.sqrt(variances)
+            errors = loo_residuals if old is model.covariance else old.leave_one_out(residuals)[0]
+            winsorise = model.robust or not self._linear
             scale = self.terms.variance_regression.refit(
-                scores * scale, model.robust or not self._linear
+                errors / np.sqrt(variances) * scale, winsorise
             )
             variances = variances * (scale / old.scale) ** 2
         outlier_variances = old.outlier_variances

@@ -58,8 +58,8 @@ def krige_nodes(
         np.ascontiguousarray(covariance.krige(term_loadings).T, np.float32),
         field_values,
         dispersion * components.node_variance,
-        marginal_variance,
-        components.scale_exponent * covariance.dependent,
+        marginal_variance=marginal_variance,
+        scale_exponent=components.scale_exponent * covariance.dependent,
     )
 
 

@@ -14,6 +14,7 @@ from wavefield_core.estimators.adaptive.stored.covariate_transforms import (
     stacked,
 )
 from wavefield_core.estimators.adaptive.stored.effect_grids import effect_on_grid, term_name
+from wavefield_core.estimators.adaptive.stored.explanation import log_exposure, part_columns
 from wavefield_core.estimators.adaptive.stored.extrapolation import DampedTrends
 from wavefield_core.estimators.adaptive.stored.grid_functions import GridFunction, GridFunctionSum
 from wavefield_core.estimators.adaptive.stored.interval_parts import (
@@ -35,9 +36,7 @@ from wavefield_core.estimators.data import Query
 from wavefield_core.estimators.predictor import Columns, Effect, PredictedColumns, Predictor
 from wavefield_core.families import Family
 
-TREES_NAME = "higher interactions"
 _DIAGNOSTICS = ROWS[N_POINT_ROWS : ROWS.index("support") + 1]
-_OWN_PARTS = ("baseline", "offset", "graph", TREES_NAME)
 _NO_ROWS = np.empty(0, np.int64)
 
 
@@ -115,6 +114,7 @@ class AdaptiveModel(Predictor):
         groups = (
             (self.response_centre, self.response_scale, *self.bounds),
             (field.scale_exponent, field.max_loading, field.marginal_variance),
+            (field.centring_variance,),
             (noise.nugget_variance, noise.limit, self.trees.variance if self.trees else 0.0),
             (self.quantiles.far_variance_share, *self.intercept),
         )
@@ -219,28 +219,14 @@ class AdaptiveModel(Predictor):
         trend_parts: Floats | None,
         sizes: Floats | None,
     ) -> Columns:
-        """Parts that add up to the link of the prediction, or for a binomial one of the rate.
-
-        Averaging over the uncertain effect of a node moves that, and counts as the graph's part.
-        """
-        family, scale, eta = self.family, self.response_scale, link["prediction"]
         terms = {each: term(transformed, 1)[:, 0] for each, term in self._grouped_terms.items()}
         for k, trend in enumerate(() if trend_parts is None else trend_parts):
             if (k,) in terms:
                 terms[k,] = terms[k,] + trend
-        parts = {"baseline": link["baseline"]}
-        if sizes is not None and family.link == "log":
-            parts["offset"] = log_exposure(sizes)
-        for covariates, values in terms.items():
-            name = term_name(self.all_transforms, covariates)
-            while name in parts or name in _OWN_PARTS:
-                name += " (covariate)"
-            parts[name] = scale * values
-        if self.trees:
-            parts[TREES_NAME] = scale * self.trees.at(transformed)
-        averaged = family.linear_predictor(expected_mean(family, eta, link["node_variance"]))
-        parts["graph"] = link["node_part"] + (averaged - eta)
-        return {f"part:{name}": values for name, values in parts.items()}
+        scale, transforms = self.response_scale, self.all_transforms
+        named = [(term_name(transforms, each), scale * values) for each, values in terms.items()]
+        of_trees = scale * self.trees.at(transformed) if self.trees else None
+        return part_columns(self.family, link, named, of_trees, sizes)
 
     def _notes(self, transformed: Floats) -> tuple[str, ...]:
         counts = np.isnan(transformed).sum(axis=1).tolist()
@@ -302,8 +288,3 @@ class AdaptiveModel(Predictor):
         self.field.check()
         for feature in self.context:
             feature.check(self.n_nodes)
-
-
-def log_exposure(sizes: Floats) -> Floats:
-    """NaN where there is no exposure."""
-    return np.log(np.where(sizes > 0, sizes, np.nan))

@@ -48,6 +48,7 @@ class KrigedField:
     A row off the graph has neither part, and the `marginal_variance`. Where nodes also have
     independent effects, of the `node_variance`, new nodes draw on `field_values`, which lack them.
     `kriged_loadings` is the part of the terms' shared errors that a node's effect cancels.
+    `centring_variance` is that of their average, which the mean off the graph takes in.
     `summary` has each node's whole effect, its standard error and its mean residual.
     """
 
@@ -59,6 +60,7 @@ class KrigedField:
     kriged_loadings: Singles
     field_values: Singles | None = None
     node_variance: float = 0.0
+    centring_variance: float = 0.0
     marginal_variance: float = 0.0
     scale_exponent: float = 0.0
     max_loading: float = np.inf
@@ -114,6 +116,7 @@ class KrigedField:
             and self.kriged_loadings.dtype == np.float32
             and (self.field_values is None or self.field_values.shape == self.values.shape)
             and 0 <= self.node_variance < np.inf
+            and 0 <= self.centring_variance < np.inf
             and 0 <= self.marginal_variance < np.inf
             and 0 <= self.new_node.error_correlation <= 1
             and 0 < self.new_node.max_variance_ratio < np.inf

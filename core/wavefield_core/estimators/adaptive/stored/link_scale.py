@@ -47,9 +47,9 @@ def write_link_scale(
     √(variance of m + noise variance + ς^2γ · kriging variance).
     """
     centre, scale, lowest, highest = scalars[:4]
-    scale_exponent, max_loading, marginal_variance = scalars[4:7]
-    nugget_variance, log_variance_limit, tree_variance, far_variance_share = scalars[7:11]
-    intercept = scalars[11:]
+    scale_exponent, max_loading, marginal_variance, centring_variance = scalars[4:8]
+    nugget_variance, log_variance_limit, tree_variance, far_variance_share = scalars[8:12]
+    intercept = scalars[12:]
     student, near_down, near_up, far_down, far_up = quantiles
     for row in range(len(sums)):
         log_variance = min(max(log_variances[row, 0], -log_variance_limit), log_variance_limit)
@@ -72,7 +72,7 @@ def write_link_scale(
         # Kriging cancels most of an error in the intercept, so less of it reaches a prediction.
         weight = field[row, INTERCEPT_WEIGHT]
         mean_variance = plain_sums[row, 1] + trends[1, row] + tree_variance * plain_ratio
-        mean_variance += intercept[1]
+        mean_variance += intercept[1] + centring_variance
         uncancelled = sums[row, 1] + trends[1, row] + tree_variance * ratio
         uncancelled += weight**2 * intercept[1]
         for k in range(2, sums.shape[1]):

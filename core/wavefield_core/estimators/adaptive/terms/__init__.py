@@ -1,1 +1,1 @@
-"""The terms of the mean and of the log variance, each fitted given the rest of the model."""
+"""The terms of the linear predictor and of the log variance, each fitted given the rest."""
