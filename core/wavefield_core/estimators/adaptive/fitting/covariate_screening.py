@@ -30,7 +30,7 @@ _EIGENFUNCTIONS = 3
 _LAGGED_EXCLUSION = {True: 0.8, False: 0.95}
 # A candidate is kept if it is this unlikely to have no effect. Context also needs one feature
 # that is convincing.
-_EXPOSURE_KEPT, _CONTEXT_KEPT, _CONVINCING = 0.3, 0.5, 0.01
+_EXPOSURE_KEPT, _DEGREE_KEPT, _LAGGED_KEPT, _CONVINCING = 0.3, 0.1, 0.5, 0.01
 # Context that only the trees could use is offered to them up to this many values.
 _MAX_SPARE_VALUES = 2_000_000
 
@@ -53,7 +53,8 @@ def add_screened_covariates(fit: LatentFit) -> None:
     own = [k for k in range(n_own) if exclusions[k] < _EXPOSURE_KEPT]
     ranked = n_own + np.argsort(exclusions[n_own:].round(6), kind="stable")[:_MAX_FEATURES]
     convinced = exclusions[n_own:].min(initial=1) < _CONVINCING
-    kept = sorted(k for k in ranked.tolist() if convinced and exclusions[k] < _CONTEXT_KEPT)
+    likely = exclusions < np.where(lagged, _LAGGED_KEPT, _DEGREE_KEPT)
+    kept = sorted(k for k in ranked.tolist() if convinced and likely[k])
     # Off the graph a feature is missing, which is no extrapolation.
     features = {
         k: ContextFeature(replace(transforms[k], complete=False), each.values, each.sources)
