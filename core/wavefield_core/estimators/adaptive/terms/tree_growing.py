@@ -26,43 +26,44 @@ def grow_tree(
     leaves: Singles,
 ) -> None:
     """Choose each depth's best split among those `drawn`, given (n_rows, n_covariates) bins."""
-    n_covariates, n_splits = bins.shape[1], len(covariates)
-    histograms = np.zeros((len(leaves) // 2, n_covariates, N_BINS, 2))
+    n_covariates = bins.shape[1]
     leaf_of = np.zeros(len(rows), np.uint8)
-    gains = np.empty((n_covariates, N_BINS))
-    for depth in range(n_splits):
-        n_leaves = 1 << depth
-        half = n_leaves // 2
-        # Only the rows above the last threshold are counted; the rest follow by subtraction.
-        for i, row in enumerate(rows):
-            if leaf_of[i] >= half:
-                own, weight = histograms[leaf_of[i]], weights[row]
-                moment = weight * residuals[row]
-                for covariate in range(n_covariates):
-                    own[covariate, bins[row, covariate], 0] += moment
-                    own[covariate, bins[row, covariate], 1] += weight
-        flat, size = histograms.reshape(-1), np.uint64(half * n_covariates * N_BINS * 2)
-        for k in range(size):
-            flat[k] -= flat[k + size]
-        gains[:] = 0.0
-        for leaf in range(n_leaves):
-            total, total_weight = 0.0, 0.0
-            for k in range(N_BINS):
-                total += histograms[leaf, 0, k, 0]
-                total_weight += histograms[leaf, 0, k, 1]
-            for covariate in range(n_covariates):
-                left, left_weight = 0.0, 0.0
-                for k in range(N_BINS):
-                    left += histograms[leaf, covariate, k, 0]
-                    left_weight += histograms[leaf, covariate, k, 1]
-                    low, high = left_weight + ridge, total_weight - left_weight + ridge
-                    right = total - left
-                    gains[covariate, k] += (left**2 * high + right**2 * low) / (low * high)
-        best, covariates[depth], thresholds[depth] = 0.0, 0, N_BINS - 1
+    # A histogram needs a slot only between one drawn threshold and the next.
+    slot_of, active = np.empty((n_covariates, N_BINS), np.uint32), np.empty(n_covariates, np.uint32)
+    for depth in range(len(covariates)):
+        n_slots = n_active = 0
         for covariate in range(n_covariates):
+            first = n_slots
             for k in range(N_BINS):
-                if drawn[depth, covariate, k] and gains[covariate, k] > best * (1 + 1e-9):
-                    best, covariates[depth], thresholds[depth] = gains[covariate, k], covariate, k
+                slot_of[covariate, k] = n_slots
+                n_slots += drawn[depth, covariate, k]
+            if n_slots > first:
+                active[n_active] = covariate
+                n_slots, n_active = n_slots + 1, n_active + 1
+        histograms, totals = np.zeros((1 << depth, n_slots, 2)), np.zeros((1 << depth, 2))
+        for i, row in enumerate(rows):
+            leaf, weight = leaf_of[i], weights[row]
+            moment = weight * residuals[row]
+            totals[leaf, 0] += moment
+            totals[leaf, 1] += weight
+            for j in range(n_active):
+                slot = slot_of[active[j], bins[row, active[j]]]
+                histograms[leaf, slot, 0] += moment
+                histograms[leaf, slot, 1] += weight
+        best, covariates[depth], thresholds[depth] = 0.0, 0, N_BINS - 1
+        for covariate in active[:n_active]:
+            for k in range(N_BINS):
+                if not drawn[depth, covariate, k]:
+                    continue
+                gain, slot = 0.0, slot_of[covariate, k]
+                for leaf in range(len(totals)):
+                    left, left_weight = histograms[leaf, slot, 0], histograms[leaf, slot, 1]
+                    histograms[leaf, slot + 1, 0] += left
+                    histograms[leaf, slot + 1, 1] += left_weight
+                    low, high = left_weight + ridge, totals[leaf, 1] - left_weight + ridge
+                    gain += (left**2 * high + (totals[leaf, 0] - left) ** 2 * low) / (low * high)
+                if gain > best * (1 + 1e-9):
+                    best, covariates[depth], thresholds[depth] = gain, covariate, k
         for i, row in enumerate(rows):
             leaf_of[i] += (bins[row, covariates[depth]] > thresholds[depth]) << depth
     totals = np.zeros((len(leaves), 2))
