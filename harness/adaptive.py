@@ -100,8 +100,7 @@ def at_rows(fitted, sample, rows=slice(None), **options):
 
 def fit_hiding(sample, hidden):
     """Hide some responses; return the fit and its predictions of their rows."""
-    response = replace(sample.response, values=np.where(hidden, np.nan, sample.response.values))
-    fitted = fit_sample(replace(sample, response=response))
+    fitted = fit_sample(sample.hiding(hidden))
     return fitted, at_rows(fitted, sample, hidden)
 
 

@@ -32,18 +32,9 @@ class Placement:
 
     def applied_to(self, sample: Sample) -> Sample:
         """Place a sample whose rows are in the table's order."""
-        sample, rows = replace(sample, graph=self.graph, nodes=self.nodes), self.rows
-        if rows is None:
-            return sample
-        return replace(
-            sample,
-            covariates=tuple(covariate.take(rows) for covariate in sample.covariates),
-            response=sample.response.take(rows),
-            weights=None if sample.weights is None else sample.weights[rows],
-            exposure=sample.exposure and sample.exposure.take(rows),
-            trials=sample.trials and sample.trials.take(rows),
-            serial=False,
-        )
+        if self.rows is not None:
+            sample = replace(sample.take(self.rows), serial=False)
+        return replace(sample, graph=self.graph, nodes=self.nodes)
 
 
 def place_on_graph(

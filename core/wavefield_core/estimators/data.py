@@ -100,6 +100,17 @@ class Sample:
         """The exposure or the trials: what a rate is multiplied by."""
         return self.exposure or self.trials
 
+    def take(self, rows: Indices) -> "Sample":
+        """The values of these rows. The caller must set `graph` and `nodes` to match."""
+        return replace(
+            self,
+            covariates=tuple(covariate.take(rows) for covariate in self.covariates),
+            response=self.response.take(rows),
+            weights=None if self.weights is None else self.weights[rows],
+            exposure=self.exposure and self.exposure.take(rows),
+            trials=self.trials and self.trials.take(rows),
+        )
+
     def hiding(self, rows: Indices | Flags) -> "Sample":
         """The sample with no response in these rows."""
         values = self.response.values.copy()

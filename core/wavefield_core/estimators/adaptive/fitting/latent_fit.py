@@ -52,7 +52,7 @@ class LatentFit:
             structure, components, np.ones(len(response)), variances, variances * (inflation - 1)
         )
         covariance.estimate_dispersion(centred, 1)
-        self.terms = PredictorTerms(sample, structure.incidence.n_nodes, observations.family.link)
+        self.terms = PredictorTerms(sample, structure.incidence, observations.family.link)
         rng = np.random.default_rng(seed)
         self.model = WorkingModel(response, covariance, robust, rng, self.terms.in_order)
         if structure.free_axes:

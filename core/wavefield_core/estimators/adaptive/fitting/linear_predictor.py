@@ -22,12 +22,13 @@ from wavefield_core.estimators.adaptive.terms.variance_regression import Varianc
 from wavefield_core.estimators.adaptive.terms.working_model import Term, WorkingModel
 from wavefield_core.estimators.data import Curves, Sample
 from wavefield_core.families import Link
+from wavefield_core.gmrf.incidence import Incidence
 
 
 class PredictorTerms:
     """`transformed` has a row for each of `transforms`, then for each feature of `context`."""
 
-    def __init__(self, sample: Sample, n_nodes: int, link: Link) -> None:
+    def __init__(self, sample: Sample, incidence: Incidence, link: Link) -> None:
         self._link = link
         rows = np.flatnonzero(sample.response.present)
         covariates = [c.take(rows) for c in sample.covariates if not isinstance(c, Curves)]
@@ -41,7 +42,7 @@ class PredictorTerms:
             for k in candidates.grouping_factors
         ]
         self.rough = RoughEffects(self.transforms, self.smooth)
-        self.regions = SharpRegions(sample.row_nodes[rows], n_nodes)
+        self.regions = SharpRegions(incidence)
         self.boosted = BoostedTerm(len(rows))
         self.variance_regression = VarianceRegression(candidates, self._link)
         self._spare: tuple[tuple[ContextFeature, ...], Floats] = (), self.transformed[:0]

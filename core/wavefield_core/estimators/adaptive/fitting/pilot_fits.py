@@ -38,11 +38,8 @@ def pilot_sample(sample: Sample, seed: int) -> Sample:
     rows = np.sort(shuffled[np.argsort(distances[nodes[shuffled]], kind="stable")[:_PILOT_ROWS]])
     kept, renumbered = np.unique(nodes[rows], return_inverse=True)
     return replace(
-        sample,
-        covariates=tuple(covariate.take(rows) for covariate in sample.covariates),
-        response=sample.response.take(rows),
+        sample.take(rows),
         graph=graph.subgraph(kept) if graph else None,
-        weights=None if sample.weights is None else sample.weights[rows],
         nodes=renumbered if has_nodes(sample) else None,
     )
 

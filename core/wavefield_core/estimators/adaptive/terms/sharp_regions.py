@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wavefield_core.arrays import Floats, Indices
+from wavefield_core.arrays import Floats
 from wavefield_core.estimators.adaptive.covariance.pattern_search import FINE_STEP, pattern_search
 from wavefield_core.estimators.adaptive.covariance.reml import RemlCriterion
 from wavefield_core.estimators.adaptive.covariance.residual_covariance import ResidualCovariance
@@ -28,9 +28,9 @@ class SharpRegions:
     borders of each may run.
     """
 
-    def __init__(self, nodes: Indices, n_nodes: int) -> None:
-        self._incidence = Incidence(nodes, n_nodes)
-        self.levels, self.variances = np.zeros((2, n_nodes))
+    def __init__(self, incidence: Incidence) -> None:
+        self._incidence = incidence
+        self.levels, self.variances = np.zeros((2, incidence.n_nodes))
         self.n_regions, self.edf = 1, 0.0
 
     @property
